@@ -1,0 +1,3 @@
+from specdec_cli.commands._main import main
+
+main()

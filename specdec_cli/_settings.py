@@ -1,0 +1,97 @@
+"""Everything that a flag, a variable or a profile can set, with its default and its range."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+PLAIN = "none"
+LOOKUP = "lookup"
+MAX_DRAFT_TOKENS = 64
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _folded(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _split_at_commas(value: object) -> object:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+def _with_keywords_folded(value: object) -> object:
+    return _as_list(_folded(value) if _folded(value) in (PLAIN, LOOKUP) else value)
+
+
+Text = Annotated[str, Field(min_length=1)]
+Count = Annotated[int, Field(ge=1, lt=2**31)]
+Layers = Annotated[int, Field(ge=-1, lt=2**31)]
+Sources = Annotated[tuple[Text, ...], BeforeValidator(_with_keywords_folded), Field(min_length=1)]
+Folded = BeforeValidator(_folded)
+KernelName = Literal["flash", "padded", "flash-unpacked", "padded-unpacked"]
+
+
+class Settings(BaseModel):
+    """Field names are the profile keys, and the flags with `-` for `_`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    target: Sources
+    draft: Sources = (LOOKUP,)
+    lookup: bool = True
+    draft_tokens: Annotated[
+        Literal["auto"] | Annotated[int, Field(ge=0, le=MAX_DRAFT_TOKENS)], Folded
+    ] = "auto"
+    offline: bool = False
+
+    ctx: Count | None = None
+    threads: Annotated[int, Field(ge=1, le=512)] | None = None
+    device: Annotated[Text, Folded] = "auto"
+    gpu_layers: Layers = -1
+    draft_gpu_layers: Layers = -1
+    rpc: Annotated[tuple[Text, ...], BeforeValidator(_split_at_commas)] = ()
+    bit_exact: bool = True
+    kernels: Annotated[KernelName | None, Folded] = None
+
+    temperature: Annotated[float, Field(ge=0)] = 0.0
+    top_k: Annotated[int, Field(ge=0)] = 0
+    top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
+    min_p: Annotated[float, Field(ge=0, le=1)] = 0.0
+    repeat_penalty: Annotated[float, Field(ge=0.01, le=100)] = 1.0
+    seed: Annotated[int, Field(ge=0, lt=2**64)] | None = None
+    accept: Annotated[Literal["exact", "rejection", "threshold"], Folded] = "exact"
+    threshold: Annotated[float, Field(gt=0, le=1)] = 0.3
+
+    max_tokens: Count = 1024
+    stop: Annotated[tuple[Text, ...], BeforeValidator(_as_list)] = ()
+    system: str | None = None
+    raw: bool = False
+    template_vars: dict[str, Any] = {}
+
+    @property
+    def uses_draft_model(self) -> bool:
+        return self.draft not in ((PLAIN,), (LOOKUP,))
+
+    @property
+    def lossless(self) -> bool:
+        return self.accept != "threshold" or self.draft == (PLAIN,)
+
+    def changed(self, **values: object) -> "Settings":
+        return Settings.model_validate({**dict(self), **values})
+
+
+def first_problem(values: Mapping[str, object]) -> tuple[str, str] | None:
+    """The first key of `values` that is not a valid setting, and what is wrong with it."""
+    try:
+        Settings.model_validate({"target": "unset", **values})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = str(problem["loc"][0])
+        if key == "draft_tokens":
+            return key, f"should be auto, or a whole number from 0 to {MAX_DRAFT_TOKENS}"
+        message = problem["msg"].removeprefix("Input ")
+        return key, message[0].lower() + message[1:]
+    return None

@@ -1,0 +1,1 @@
+"""The only importer of llama_cpp: models, tokenizers, devices and calibration."""

@@ -1,0 +1,1 @@
+"""Measuring: prompt sets, the runner, statistics, gates, verification and tuning."""

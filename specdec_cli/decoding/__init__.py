@@ -1,0 +1,1 @@
+"""The loop, sampling, acceptance rules, stop conditions and round records."""

@@ -1,0 +1,1 @@
+"""The only importer of rich: live text, tables, charts and exports."""

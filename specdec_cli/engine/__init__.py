@@ -1,0 +1,1 @@
+"""Puts settings, model files, the backend and the loop together."""

@@ -1,0 +1,1 @@
+"""Model references, downloads, conversion, pairing and profiles."""

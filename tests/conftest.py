@@ -1,0 +1,19 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+pytest_plugins = ["tests.support.real_models"]
+
+
+@pytest.fixture(autouse=True)
+def specdec_home(tmp_path, monkeypatch):
+    """Keep each test away from the user's own settings and stored files."""
+    for name in [name for name in os.environ if name.startswith("SPECDEC_")]:
+        monkeypatch.delenv(name)
+    home = tmp_path / "specdec-home"
+    monkeypatch.setenv("SPECDEC_HOME", str(home))
+    return home
