@@ -1,0 +1,101 @@
+"""One llama.cpp context holding one sequence: raw decoding, trimming and snapshots."""
+
+import ctypes
+from collections.abc import Sequence
+
+import numpy as np
+
+from specdec_cli._errors import EnvironmentFailure
+from specdec_cli.backend import _library
+from specdec_cli.backend._kernels import WIDEST_CALL, Kernels
+from specdec_cli.backend._library import llama
+from specdec_cli.backend._weights import Weights
+from specdec_cli.decoding._sampling import Logits
+
+# Fixed, because attention changes kernel with the size of a chunk, and the logits with it.
+CHUNK = 512
+_RECURRENT_STATE = llama.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
+_FLASH_ATTENTION = {None: -1, False: 0, True: 1}
+
+State = ctypes.Array[ctypes.c_uint8]
+
+
+class Context:
+    def __init__(self, weights: Weights, kernels: Kernels, size: int, threads: int) -> None:
+        model = weights.handle(kernels.repack)
+        params = llama.llama_context_default_params()
+        # Padding needs cells too, and llama.cpp would clamp the chunk to a smaller context.
+        params.n_ctx = max(size + WIDEST_CALL, CHUNK)
+        params.n_batch = params.n_ubatch = CHUNK
+        params.n_outputs_max = WIDEST_CALL
+        params.n_threads = params.n_threads_batch = threads
+        params.flash_attn_type = _FLASH_ATTENTION[kernels.flash_attention]
+        params.kv_unified = kernels.unified_cache
+        params.swa_full = True  # Otherwise a rollback over evicted cells reports success.
+        params.offload_kqv = params.op_offload = bool(weights.placement.devices)
+        params.no_perf = True
+        self._handle = _library.interruptible(lambda: llama.llama_init_from_model(model, params))
+        if not self._handle:
+            raise weights.failure(f"make a context of {size} tokens for")
+        self._weights = weights
+        self._memory = llama.llama_get_memory(self._handle)
+        self._batch = llama.llama_batch_init(CHUNK, 0, 1)
+        for row in range(CHUNK):
+            self._batch.n_seq_id[row] = 1
+            self._batch.seq_id[row][0] = 0
+        self._tokens = np.ctypeslib.as_array(self._batch.token, (CHUNK,))
+        self._positions = np.ctypeslib.as_array(self._batch.pos, (CHUNK,))
+        self._wanted = np.ctypeslib.as_array(self._batch.logits, (CHUNK,))
+        self.vocabulary: int = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
+        self.recurrent = bool(
+            llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model)
+        )
+
+    def decode(self, tokens: Sequence[int], position: int, rows: int) -> Logits:
+        """Logits for the last `rows` tokens, in place: the next call overwrites them."""
+        count = len(tokens)
+        self._batch.n_tokens = count
+        # A target with a padded vocabulary can pick a token that its draft lacks.
+        self._tokens[:count] = [token if token < self.vocabulary else 0 for token in tokens]
+        self._positions[:count] = range(position, position + count)
+        self._wanted[: count - rows] = 0
+        self._wanted[count - rows : count] = 1
+        if _library.interruptible(self._run) if count > WIDEST_CALL else self._run():
+            raise EnvironmentFailure(
+                f"llama.cpp failed to run {self._weights.file.name} on {self._weights.placement}: "
+                f"{_library.recent_errors()}\nIf memory ran out, reduce --ctx or --gpu-layers."
+            )
+        # Fetching the logits waits for the device, so timings include its work.
+        address = ctypes.addressof(llama.llama_get_logits(self._handle).contents)
+        floats = (ctypes.c_float * (rows * self.vocabulary)).from_address(address)
+        return np.frombuffer(floats, np.float32).reshape(rows, self.vocabulary)
+
+    def trim(self, length: int) -> bool:
+        """Keep the first `length` positions, if this kind of cache can."""
+        return bool(llama.llama_memory_seq_rm(self._memory, 0, length, -1))
+
+    def clear(self) -> None:
+        # Stale cells of an attention cache are masked; a recurrent state must be zeroed.
+        llama.llama_memory_clear(self._memory, self.recurrent)
+
+    def save(self) -> State:
+        size = llama.llama_state_seq_get_size_ext(self._handle, 0, _RECURRENT_STATE)
+        state = (ctypes.c_uint8 * size)()
+        llama.llama_state_seq_get_data_ext(self._handle, state, size, 0, _RECURRENT_STATE)
+        return state
+
+    def restore(self, state: State, length: int) -> bool:
+        """Go back to a state that was saved after `length` positions."""
+        read = llama.llama_state_seq_set_data_ext(
+            self._handle, state, len(state), 0, _RECURRENT_STATE
+        )
+        return bool(read) and self.trim(length)
+
+    def close(self) -> None:
+        if self._handle and _library.safe_to_free():
+            llama.llama_free(self._handle)
+            llama.llama_batch_free(self._batch)
+        self._handle = None
+
+    def _run(self) -> int:
+        return int(llama.llama_decode(self._handle, self._batch))

@@ -1,0 +1,64 @@
+"""How many threads this process can really keep busy."""
+
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+
+
+def usable_cores() -> int:
+    """Physical cores, within the affinity mask and any container quota."""
+    limits = [_performance_cores(), _allowed_cpus(), cgroup_quota()]
+    return min((limit for limit in limits if limit), default=os.cpu_count() or 1)
+
+
+def processor_name() -> str:
+    for line in _read(Path("/proc/cpuinfo")).splitlines():
+        if line.startswith("model name"):
+            return line.partition(":")[2].strip()
+    return _sysctl("machdep.cpu.brand_string") or platform.processor() or platform.machine()
+
+
+def cgroup_quota(
+    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
+) -> int | None:
+    """The tightest CPU quota on this process, in whole cores. Threads beyond it get throttled."""
+    groups = {Path(line.split(":", 2)[-1].lstrip("/")) for line in _read(membership).splitlines()}
+    quotas = []
+    for group in {Path(), *groups, *(parent for group in groups for parent in group.parents)}:
+        version_1 = root / "cpu" / group
+        words = _read(root / group / "cpu.max").split() or [
+            _read(version_1 / "cpu.cfs_quota_us"),
+            _read(version_1 / "cpu.cfs_period_us"),
+        ]
+        if len(words) == 2 and all(word.isdigit() for word in words):
+            quotas.append(max(int(words[0]) // int(words[1]), 1))
+    return min(quotas, default=None)
+
+
+def _performance_cores() -> int | None:
+    # Every thread waits for the slowest, so Apple's efficiency cores would only hold the rest up.
+    fast = _sysctl("hw.perflevel0.physicalcpu")
+    return int(fast) if fast.isdigit() else psutil.cpu_count(logical=False)
+
+
+def _allowed_cpus() -> int | None:
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else None
+
+
+def _sysctl(name: str) -> str:
+    if sys.platform != "darwin":
+        return ""
+    command = ["/usr/sbin/sysctl", "-n", name]
+    return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""

@@ -1,0 +1,42 @@
+"""The llama.cpp settings that change a model's arithmetic, in their fixed order of preference."""
+
+from dataclasses import dataclass
+
+WIDEST_CALL = 16
+ALL_WIDTHS = tuple(range(1, WIDEST_CALL + 1))
+
+
+@dataclass(frozen=True)
+class Kernels:
+    name: str
+    flash_attention: bool | None  # None leaves it to llama.cpp.
+    repack: bool = True
+    unified_cache: bool = False
+
+
+# A unified cache keeps flash attention on one kernel for single rows and batches alike.
+FLASH = Kernels("flash", flash_attention=True, unified_cache=True)
+# Plain attention has a kernel of its own for a single row, so calls are padded to two.
+PADDED = Kernels("padded", flash_attention=False)
+FLASH_UNPACKED = Kernels("flash-unpacked", flash_attention=True, repack=False, unified_cache=True)
+PADDED_UNPACKED = Kernels("padded-unpacked", flash_attention=False, repack=False)
+STOCK = Kernels("stock", flash_attention=None)
+DRAFT = Kernels("draft", flash_attention=False)
+
+BY_NAME = {
+    kernels.name: kernels
+    for kernels in (FLASH, PADDED, FLASH_UNPACKED, PADDED_UNPACKED, STOCK, DRAFT)
+}
+
+
+def preference(on_cpu: bool) -> list[tuple[Kernels, int]]:
+    """Kernels to try, each with the most rows that a single token may be padded to.
+
+    Outputs depend on this order: changing it changes the text that users get.
+    """
+    padded_freely = [
+        (kernels, WIDEST_CALL) for kernels in (FLASH, PADDED, FLASH_UNPACKED, PADDED_UNPACKED)
+    ]
+    if not on_cpu:
+        return padded_freely
+    return [(FLASH, 1), (PADDED, 2), (FLASH_UNPACKED, 1), (PADDED_UNPACKED, 2), *padded_freely]

@@ -1,0 +1,88 @@
+"""A GGUF's vocabulary, loaded without its weights."""
+
+import ctypes
+import functools
+import os
+import weakref
+from pathlib import Path
+
+from specdec_cli._errors import BadInput
+from specdec_cli.backend import _library
+from specdec_cli.backend._library import llama
+
+_ONLY_WHEN_SPECIAL = llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN
+
+
+class Tokenizer:
+    def __init__(self, path: Path) -> None:
+        _library.load()
+        params = llama.llama_model_default_params()
+        params.vocab_only = True
+        model = _library.interruptible(
+            lambda: llama.llama_model_load_from_file(os.fsencode(path), params)
+        )
+        if not model:
+            raise BadInput(f"llama.cpp cannot read {path}: {_library.recent_errors()}")
+        weakref.finalize(self, llama.llama_model_free, model).atexit = False
+        self._vocab = llama.llama_model_get_vocab(model)
+        if llama.llama_vocab_type(self._vocab) == llama.LLAMA_VOCAB_TYPE_NONE:
+            raise BadInput(f"{path} has no tokenizer, so it cannot generate text.")
+        self.size: int = llama.llama_vocab_n_tokens(self._vocab)
+        self.bos = self._present(llama.llama_vocab_bos(self._vocab))
+        self.adds_bos = self.bos is not None and bool(llama.llama_vocab_get_add_bos(self._vocab))
+        eos = self._present(llama.llama_vocab_eos(self._vocab))
+        self.bos_text = "" if self.bos is None else self._text(self.bos)
+        self.eos_text = "" if eos is None else self._text(eos)
+
+    def encode(self, text: str, *, special: bool) -> list[int]:
+        """Never adds BOS. With `special`, the texts of control tokens become those tokens."""
+        data = text.encode()
+        room = len(data) + 8
+        while True:
+            tokens = (llama.llama_token * room)()
+            count = llama.llama_tokenize(self._vocab, data, len(data), tokens, room, False, special)
+            if count >= 0:
+                return list(tokens[:count])
+            room = -count
+
+    def piece(self, token: int, *, special: bool = False) -> bytes:
+        """The token's bytes; none for a control token, unless `special`."""
+        if self._present(token) is None:
+            return b""
+        room = 64
+        while True:
+            buffer = ctypes.create_string_buffer(room)
+            length = llama.llama_token_to_piece(self._vocab, token, buffer, room, 0, special)
+            if length >= 0:
+                return buffer.raw[:length]
+            room = -length
+
+    def label(self, token: int) -> str:
+        return self.piece(token, special=True).decode(errors="backslashreplace")
+
+    @functools.cached_property
+    def ends(self) -> frozenset[int]:
+        """Every token that ends a generation."""
+        is_end = functools.partial(llama.llama_vocab_is_eog, self._vocab)
+        return frozenset(filter(is_end, range(self.size)))
+
+    @functools.cached_property
+    def control_tokens(self) -> dict[str, int]:
+        return {
+            self._text(token): token
+            for token in range(self.size)
+            if llama.llama_vocab_get_attr(self._vocab, token) & _ONLY_WHEN_SPECIAL
+        }
+
+    @functools.cached_property
+    def longest_piece(self) -> int:
+        """No token stands for more bytes than this."""
+        return max(
+            len(llama.llama_vocab_get_text(self._vocab, token)) for token in range(self.size)
+        )
+
+    def _text(self, token: int) -> str:
+        return str(llama.llama_vocab_get_text(self._vocab, token).decode(errors="replace"))
+
+    def _present(self, token: int) -> int | None:
+        return token if 0 <= token < self.size else None

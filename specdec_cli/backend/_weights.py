@@ -1,0 +1,79 @@
+"""A model's weights, loaded once for each layout that is asked for."""
+
+import ctypes
+import os
+from pathlib import Path
+from typing import Protocol
+
+from specdec_cli._errors import BadInput, EnvironmentFailure, SpecdecError
+from specdec_cli._reporter import Reporter
+from specdec_cli.backend import _library
+from specdec_cli.backend._devices import Placement
+from specdec_cli.backend._library import llama
+
+_MEMORY_WORDS = ("alloc", "out of memory", "mmap failed")
+
+
+class ModelFile(Protocol):
+    @property
+    def path(self) -> Path: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def fingerprint(self) -> str: ...
+    @property
+    def parameters(self) -> int: ...
+    @property
+    def size_bytes(self) -> int: ...
+
+
+class Weights:
+    def __init__(self, file: ModelFile, placement: Placement, reporter: Reporter) -> None:
+        self.file = file
+        self.placement = placement
+        self._reporter = reporter
+        self._loaded: dict[bool, int] = {}
+
+    def handle(self, repack: bool) -> int:
+        """`repack` lets llama.cpp rearrange quantized tensors for its faster CPU kernels."""
+        if repack not in self._loaded:
+            with self._reporter.task(f"Loading {self.file.name}"):
+                self._loaded[repack] = self._load(repack)
+        return self._loaded[repack]
+
+    def unload(self, repack: bool) -> None:
+        handle = self._loaded.pop(repack, None)
+        if handle and _library.safe_to_free():
+            llama.llama_model_free(handle)
+
+    def close(self) -> None:
+        for repack in list(self._loaded):
+            self.unload(repack)
+
+    def failure(self, doing: str) -> SpecdecError:
+        """The error for what llama.cpp has just logged."""
+        reason = _library.recent_errors()
+        if not any(word in reason.lower() for word in _MEMORY_WORDS):
+            return BadInput(f"llama.cpp could not {doing} {self.file.path}: {reason}")
+        layers = "--gpu-layers or --draft-gpu-layers, " if self.placement.devices else ""
+        return EnvironmentFailure(
+            f"Not enough memory to {doing} {self.file.name} on {self.placement}: {reason}\n"
+            f"Reduce {layers}--ctx or --max-tokens, or take a smaller quantization."
+        )
+
+    def _load(self, repack: bool) -> int:
+        _library.load()
+        handles = [device.handle for device in self.placement.devices]
+        devices = (ctypes.c_void_p * (len(handles) + 1))(*handles)
+        params = llama.llama_model_default_params()
+        params.devices = ctypes.addressof(devices)
+        params.n_gpu_layers = self.placement.layers
+        params.use_extra_bufts = repack
+        path = os.fsencode(self.file.path)
+        handle = _library.interruptible(lambda: llama.llama_model_load_from_file(path, params))
+        if not handle:
+            raise self.failure("load")
+        if llama.llama_model_has_encoder(handle) or llama.llama_model_is_diffusion(handle):
+            llama.llama_model_free(handle)
+            raise BadInput(f"{self.file.path} does not write left to right: choose a decoder.")
+        return int(handle)
