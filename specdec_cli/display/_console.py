@@ -1,0 +1,101 @@
+"""The two output streams: results on stdout; errors, notices and progress on stderr."""
+
+import errno
+import json
+import math
+import re
+import sys
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
+from typing import Any, TextIO
+
+from rich.console import Console
+from rich.text import Text
+
+from specdec_cli._reporter import Advance, Unit
+from specdec_cli.display._progress import ProgressBars, ProgressLines
+
+SCHEMA = 1
+# Control characters but tab and newline, direction overrides, and bytes that did not decode.
+_ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit with 1, which here means that a check failed."""
+        self.quiet = True
+        raise BrokenPipeError(errno.EPIPE, "the reader has gone")
+
+
+@lru_cache(maxsize=2)
+def _console_for(stream: TextIO) -> Console:
+    # One console for each stream, so that what is printed steps around what is being animated.
+    # FORCE_COLOR, which CI systems set, must not put animation into a log.
+    return _Console(
+        file=stream, force_terminal=stream.isatty(), markup=False, emoji=False, highlight=False
+    )
+
+
+def stdout_console() -> Console:
+    return _console_for(sys.stdout)
+
+
+def stderr_console() -> Console:
+    return _console_for(sys.stderr)
+
+
+def inert(text: str) -> str:
+    """`text` with all that a terminal would act on spelled out, as in `\\x1b[2J`."""
+    return _ACTIVE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def inert_line(text: str) -> str:
+    """Like `inert`, with newlines and tabs spelled out too."""
+    return inert(text).replace("\n", r"\n").replace("\t", r"\t")
+
+
+def print_error(text: str) -> None:
+    _print_labelled("error", "bold red", text)
+
+
+def _print_labelled(label: str, style: str, text: str) -> None:
+    # Left unwrapped, so that the paths and commands in it can be copied.
+    stderr_console().print(Text.assemble((f"{label}: ", style), inert(text)), soft_wrap=True)
+
+
+def json_line(fields: Mapping[str, Any]) -> str:
+    """One line of ASCII, which no terminal acts on and no reader splits at U+2028."""
+    return json.dumps({"schema": SCHEMA, **_with_null_for_nan(fields)}, allow_nan=False) + "\n"
+
+
+def _with_null_for_nan(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _with_null_for_nan(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_null_for_nan(inner) for inner in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def print_json(obj: Mapping[str, Any]) -> None:
+    sys.stdout.write(json_line(obj))
+    sys.stdout.flush()
+
+
+class ConsoleReporter:
+    """Notices and progress on stderr. `quiet` hides only the progress."""
+
+    def __init__(self, quiet: bool) -> None:
+        self._quiet = quiet
+        console = stderr_console()
+        self._progress = ProgressBars(console) if console.is_interactive else ProgressLines(console)
+
+    def notice(self, text: str) -> None:
+        _print_labelled("note", "yellow", text)
+
+    def task(
+        self, description: str, total: float | None = None, unit: Unit = "steps"
+    ) -> AbstractContextManager[Advance]:
+        if self._quiet:
+            return nullcontext(lambda amount: None)
+        return self._progress.task(inert_line(description), total, unit)

@@ -1,0 +1,120 @@
+"""Conversations as the OpenAI chat API writes them."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from specdec_cli._errors import BadInput
+from specdec_cli.prompting._sources import name_of, read_source
+
+Message = dict[str, Any]
+
+MAX_NESTING = 32
+# Templates skip a role that they do not know, so a misspelt one would vanish unnoticed.
+_ROLES = ("system", "user", "assistant", "tool", "ipython")
+_EXAMPLE = '{"role": "user", "content": "Hello"}'
+
+
+def read_messages(path: Path) -> list[Message]:
+    where = name_of(path)
+    text = read_source(path, what="messages file")
+    if not text.strip():
+        raise BadInput(f"{where} is empty. Write a JSON list such as [{_EXAMPLE}].")
+    try:
+        data = json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        raise BadInput(
+            f"{where}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}).\n"
+            f"Write one list such as [{_EXAMPLE}], or give plain text with --file."
+        ) from error
+    except ValueError as error:
+        raise BadInput(f"{where}: {error}") from error
+    except RecursionError as error:
+        raise _too_deep(where) from error
+    if isinstance(data, dict) and "messages" in data:  # A saved request body.
+        data = data["messages"]
+    return parse_messages(data, where)
+
+
+def parse_messages(data: object, where: str) -> list[Message]:
+    """Check a decoded conversation. Keys beside `role` and `content` are kept for the template."""
+    if not isinstance(data, list) or not data:
+        raise BadInput(f"{where}: expected a list of one or more messages, such as [{_EXAMPLE}].")
+    messages = [
+        _parse_message(item, f"{where}, message {number}")
+        for number, item in enumerate(data, start=1)
+    ]
+    if not any(message["content"].strip() for message in messages):
+        raise BadInput(f"{where}: every message is blank. Give at least one some content.")
+    return messages
+
+
+def _parse_message(item: object, where: str) -> Message:
+    if not isinstance(item, dict):
+        raise BadInput(f"{where}: expected an object such as {_EXAMPLE}.")
+    _check_values(item, where, depth=1)
+    message = {**item, "role": _role(item.get("role"), where)}
+    if item.get("content") is None and item.get("tool_calls"):
+        return {**message, "content": ""}
+    return {**message, "content": _content(item.get("content"), where)}
+
+
+def _role(value: object, where: str) -> str:
+    if value is None:
+        raise BadInput(f'{where} has no "role". Write it like {_EXAMPLE}.')
+    role = str(value).strip().lower()
+    if role == "developer":  # OpenAI's newer name, which few templates know.
+        return "system"
+    if role not in _ROLES:
+        raise BadInput(f"{where}: unknown role {value!r:.40}. Use one of {', '.join(_ROLES)}.")
+    return role
+
+
+def _content(value: object, where: str) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list):
+        return "\n".join(_part_text(part, where) for part in value)
+    if value is None:
+        raise BadInput(f'{where} has no "content". Write it like {_EXAMPLE}.')
+    raise BadInput(f'{where}: "content" must be text in quotes, or a list of text parts.')
+
+
+def _part_text(part: object, where: str) -> str:
+    if isinstance(part, str):
+        return part
+    if isinstance(part, dict) and isinstance(text := part.get("text"), str):
+        return text
+    raise BadInput(
+        f"{where} has a content part that is not text. Images, audio and files cannot be read: "
+        'keep only parts such as {"type": "text", "text": "Hello"}.'
+    )
+
+
+def _check_values(value: object, where: str, depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise _too_deep(where)
+    if isinstance(value, str):
+        try:
+            value.encode()
+        except UnicodeEncodeError as error:
+            raise BadInput(
+                f"{where} holds {value[error.start]!a}, which is half of a character. "
+                "Complete it or remove it."
+            ) from error
+    elif isinstance(value, dict | list):
+        for inner in [*value, *value.values()] if isinstance(value, dict) else value:
+            _check_values(inner, where, depth + 1)
+
+
+def _too_deep(where: str) -> BadInput:
+    return BadInput(f"{where} is nested more than {MAX_NESTING} levels deep. Flatten it.")
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    unique: dict[str, object] = {}
+    for key, value in pairs:
+        if key in unique:
+            raise ValueError(f"one object has the key {key!r:.40} twice. Keep only one.")
+        unique[key] = value
+    return unique

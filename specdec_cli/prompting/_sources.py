@@ -1,0 +1,50 @@
+"""Files named on the command line, where `-` is stdin."""
+
+import os
+import stat
+import sys
+from pathlib import Path
+
+from specdec_cli._errors import BadInput
+from specdec_cli._textfiles import read_stream, read_text
+
+STDIN = Path("-")
+# About two million tokens, which is more than models are trained to read.
+MAX_PROMPT_BYTES = 8 * 2**20
+
+
+def name_of(path: Path) -> str:
+    return "stdin" if path == STDIN else str(path)
+
+
+def read_source(path: Path, *, what: str) -> str:
+    if path != STDIN:
+        return read_text(path, limit=MAX_PROMPT_BYTES, what=what)
+    if sys.stdin is None:
+        raise BadInput(f"stdin is closed, so the {what} cannot come from it. Name a file instead.")
+    return read_stream(sys.stdin.buffer, name="stdin", limit=MAX_PROMPT_BYTES, what=what)
+
+
+def stdin_has_piped_data() -> bool:
+    """Look without reading or waiting: the data may be meant for the shell's next `read`."""
+    if sys.stdin is None:
+        return False
+    try:
+        descriptor = sys.stdin.fileno()
+        mode = os.fstat(descriptor).st_mode
+        return (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)) and _bytes_waiting(descriptor) > 0
+    except (OSError, ValueError):
+        return False
+
+
+def _bytes_waiting(descriptor: int) -> int:
+    # select() would not do: it also calls an empty pipe ready once its writer has gone.
+    if sys.platform == "win32":
+        import _winapi
+        import msvcrt
+
+        return int(_winapi.PeekNamedPipe(msvcrt.get_osfhandle(descriptor))[0])
+    import fcntl
+    import termios
+
+    return int.from_bytes(fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4)), sys.byteorder)
