@@ -33,7 +33,7 @@ class Literals:
 
         Cuts fall only beside control tokens, where the tokenizer cuts too.
         """
-        trusted = []
+        trusted: list[str] = []
         for fragment in self._control.split(rendered):
             if self._stand_in.search(fragment):
                 yield "".join(trusted), True
