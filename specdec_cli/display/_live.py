@@ -5,7 +5,9 @@ costs the same however long the answer is, and the answer scrolls and copies lik
 """
 
 import os
+import re
 import sys
+import unicodedata
 from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import groupby
@@ -26,6 +28,8 @@ _ERASE_BELOW = "\x1b[J"
 _DOWN_OR_SCROLL = "\x1bD"  # Unlike a newline, this keeps the column.
 _SAVE_CURSOR, _RESTORE_CURSOR = "\x1b7", "\x1b8"
 _TAB_WIDTH = 8
+# Joiners, emoji selectors, flags and skin tones: terminals disagree on how wide the result is.
+_EMOJI_PART = re.compile(r"[\u200d\ufe0f\U0001f1e6-\U0001f1ff\U0001f3fb-\U0001f3ff]")
 
 
 class LiveText(RenderHook):
@@ -39,24 +43,28 @@ class LiveText(RenderHook):
         self._coloured = not console.no_color
         self._origins = dict.fromkeys([TARGET])  # Those seen so far, for the legend.
         self._held: list[Span] = []
-        self._column = 0
+        self._column: int | None = 0  # None while it cannot be known.
+        self._columns = self._size()[0]
         self._shown = False
         self._footer_drawn = False
         console.push_render_hook(self)
 
     def show(self, finished: Round, tally: Tally, /) -> None:
         columns, rows = self._size()
-        self._shown = True
+        if columns != self._columns and self._column:
+            self._column = None
+        self._columns, self._shown = columns, True
         self._origins.update(dict.fromkeys(finished.origins))
         self._held += self._spans(finished)
         column = _column_after(self._held, self._column, columns)
         text = ""
         # After a full row the cursor waits to wrap, and terminals forget that when it is moved.
-        # Such text waits for the next round.
-        if column < columns:
+        # So text that fills a row waits for the next round, and no footer follows text that might.
+        if column != columns:
             text, self._held, self._column = self._paint(self._held), [], column
         erase = self._erase_footer()
-        self._write(erase + text + self._footer(tally, columns, rows))
+        footer = "" if self._column is None else self._footer(tally, columns, rows)
+        self._write(erase + text + footer)
 
     def close(self, *, complete: bool) -> None:
         self._console.pop_render_hook()
@@ -103,7 +111,7 @@ class LiveText(RenderHook):
         return _ERASE_BELOW if drawn else ""
 
     def _end_line(self) -> None:
-        newline = "\n" if self._column or self._held else ""
+        newline = "\n" if self._column != 0 or self._held else ""
         text = self._erase_footer() + self._paint(self._held) + newline
         self._held, self._column = [], 0
         self._write(text)
@@ -150,12 +158,14 @@ def _cropped(spans: Iterable[Span], width: int) -> list[Span]:
     return kept
 
 
-def _column_after(spans: Iterable[Span], column: int, columns: int) -> int:
+def _column_after(spans: Iterable[Span], column: int | None, columns: int) -> int | None:
     """Where the terminal leaves its cursor; `columns` itself when the row has just filled."""
     for text, _ in spans:
         for character in text:
             if character == "\n":
                 column = 0
+            elif column is None or _has_disputed_width(character):
+                column = None
             elif character == "\t":
                 next_stop = column + _TAB_WIDTH - column % _TAB_WIDTH
                 column = max(column, min(next_stop, columns - 1))
@@ -163,3 +173,8 @@ def _column_after(spans: Iterable[Span], column: int, columns: int) -> int:
                 cells = 1 if character.isascii() else get_character_cell_size(character)
                 column = column + cells if column + cells <= columns else cells
     return column
+
+
+def _has_disputed_width(character: str) -> bool:
+    is_spacing_mark = unicodedata.category(character) == "Mc"
+    return is_spacing_mark or _EMOJI_PART.match(character) is not None

@@ -47,7 +47,7 @@ class ProgressBars:
     """A bar for each task under way, gone when the task ends."""
 
     def __init__(self, console: Console) -> None:
-        description = Column(ratio=3, no_wrap=True, overflow="ellipsis")
+        description = Column(ratio=5, no_wrap=True, overflow="ellipsis")
         self._progress = Progress(
             TextColumn("{task.description}", markup=False, table_column=description),
             BarColumn(bar_width=None, table_column=Column(ratio=1)),

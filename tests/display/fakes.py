@@ -98,7 +98,7 @@ class Terminal(io.StringIO):
             elif up := re.fullmatch(r"\x1b\[(\d+)A", piece):
                 row = max(top, row - int(up[1]))
             else:
-                assert piece.isprintable() or piece.isspace(), f"the terminal got {piece!r}"
+                assert unicodedata.category(piece) != "Cc", f"the terminal got {piece!r}"
                 width = 2 if unicodedata.east_asian_width(piece) == "W" else 1
                 if column + width > self.columns:
                     row, column = row + 1, 0

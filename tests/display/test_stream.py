@@ -1,4 +1,5 @@
 import io
+import os
 import sys
 
 import pytest
@@ -140,7 +141,7 @@ def test_a_terminal_can_get_only_the_text(attach_terminal, monkeypatch, quiet, s
 
 @settings(max_examples=80, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
-    pieces=st.lists(st.text("abc 東🦜\n\t", max_size=12), min_size=1, max_size=30),
+    pieces=st.lists(st.text("abc 東🦜\n\t\ufe0f", max_size=12), min_size=1, max_size=30),
     columns=st.integers(4, 20),
     rows=st.integers(2, 6),
 )
@@ -153,6 +154,20 @@ def test_the_screen_ends_as_if_the_text_alone_was_printed(attach_terminal, piece
     expected = Terminal(None, columns, rows)
     expected.write("".join(pieces))
     assert terminal.lines() == expected.lines()
+
+
+def test_a_resized_terminal_loses_no_text_and_gets_its_footer_back(attach_terminal, monkeypatch):
+    terminal = attach_terminal(columns=20)
+    screens = []
+
+    def resize():
+        terminal.columns = 10
+        monkeypatch.setattr(os, "get_terminal_size", lambda *_: os.terminal_size((10, 10)))
+        screens.append(terminal.getvalue())
+
+    play(Script("a" * 5).add(own="b" * 5).add(own="c\n"), after_round=resize, speculating=False)
+    assert terminal.lines() == ["aaaaabbbbb", "c"]
+    assert [screen.count("token") for screen in screens] == [1, 1, 2]
 
 
 def test_a_round_writes_no_more_late_in_an_endless_line_than_early(attach_terminal):
