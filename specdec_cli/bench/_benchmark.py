@@ -1,0 +1,126 @@
+"""One benchmark from start to end: check, load, measure, report."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from specdec_cli._errors import BadInput
+from specdec_cli._reporter import Reporter
+from specdec_cli._settings import Settings
+from specdec_cli.bench._advice import recommend, warnings_about
+from specdec_cli.bench._arms import STOCK_ARM, Arm, own_arms, plain_of, server_arms, stock_of
+from specdec_cli.bench._environment import describe_machine, describe_workload
+from specdec_cli.bench._gates import Gates
+from specdec_cli.bench._prompts import Prompt
+from specdec_cli.bench._report import Report
+from specdec_cli.bench._runner import Trial, longest_prompt, measure
+from specdec_cli.bench._server import Server, ServerFacts
+from specdec_cli.bench._summary import summarise
+from specdec_cli.engine._engine import Engine
+
+
+@dataclass(frozen=True)
+class Plan:
+    candidates: Sequence[Settings]  # They differ only in how they draft and accept.
+    prompts: Sequence[Prompt]
+    source: str  # Where the prompts came from.
+    runs: int
+    servers: Sequence[Server] = ()
+    gates: Gates = field(default_factory=Gates)
+
+    def __post_init__(self) -> None:
+        if self.candidates[0].max_tokens < 2:
+            raise BadInput(
+                "--max-tokens should be 2 or more, since speed is timed from the first token."
+            )
+        if not self.gates.baseline:
+            return
+        self.gates.baseline.check_workload(self.workload)
+        if self.trials < 2:
+            raise BadInput(
+                "--baseline needs two or more measurements to tell a regression from noise. "
+                "Use more prompts, or --runs 3."
+            )
+
+    def check_servers(self) -> None:
+        """Find a server that is down before any model is downloaded."""
+        for server in self.servers:
+            server.facts()
+
+    @property
+    def workload(self) -> dict[str, Any]:
+        return describe_workload(self.candidates[0], self.prompts, self.source, self.runs)
+
+    @property
+    def trials(self) -> int:
+        return self.runs * sum(1 + len(prompt.later_turns) for prompt in self.prompts)
+
+    @property
+    def engine_arms(self) -> list[Settings]:
+        first = self.candidates[0]
+        return [plain_of(first), *self.candidates, stock_of(first)]
+
+
+class Benchmark:
+    """Construction does all that can be refused, so nothing is measured in vain."""
+
+    def __init__(self, plan: Plan, engine: Engine, reporter: Reporter) -> None:
+        self._plan, self._engine, self._reporter = plan, engine, reporter
+        self._trials: list[Trial] = []
+        own = own_arms(plan.candidates, engine.draft_name)
+        self._arms = own + server_arms(plan.servers, own)
+        settings = own[0].settings
+        longest = longest_prompt(engine, plan.prompts, settings)
+        servers = {arm.name: arm.server.facts() for arm in self._arms if arm.server}
+        for name, facts in servers.items():
+            _check_room(name, facts, longest + settings.max_tokens)
+
+        engine.load(longest)
+        if settings.bit_exact and engine.exactness_slows_plain:
+            self._arms.append(Arm(STOCK_ARM, "stock", stock_of(settings)))
+        self._environment: dict[str, Any] = {
+            **describe_machine(),
+            **engine.describe(),
+            **plan.workload,
+            "servers": {name: asdict(facts) for name, facts in servers.items()},
+        }
+        self._warnings: list[str] = []
+        if baseline := plan.gates.baseline:
+            gated = [arm for arm in own if arm.kind == "speculative"] or own
+            baseline.check_models(self._environment, [arm.name for arm in gated])
+            self._warnings += baseline.hardware_warnings(self._environment)
+
+    def run(self) -> None:
+        """If this is interrupted, the report still holds the trials that were finished."""
+        plan = self._plan
+        for trial in measure(self._engine, self._arms, plan.prompts, plan.runs, self._reporter):
+            self._trials.append(trial)
+
+    def report(self) -> Report:
+        partial = len(self._trials) < self._plan.trials
+        arms = summarise(self._arms, self._trials, self._engine.bit_exact)
+        warnings = self._warnings + warnings_about(arms)
+        if partial:
+            warnings.insert(
+                0,
+                f"Partial result: {len(self._trials)} of {self._plan.trials} measurements were "
+                "finished, and no gate was judged.",
+            )
+        return Report(
+            partial=partial,
+            recommendation=recommend(arms),
+            warnings=warnings,
+            gates=[] if partial else self._plan.gates.judge(arms),
+            environment=self._environment,
+            peak_memory_bytes=max((trial.memory_bytes for trial in self._trials), default=None),
+            verify_seconds_by_width=dict(sorted(self._engine.cost_curve().items())),
+            arms=arms,
+        )
+
+
+def _check_room(name: str, server: ServerFacts, needed: int) -> None:
+    if server.context < needed:
+        raise BadInput(
+            f"The server {name} has a context of {server.context} tokens, and the longest prompt "
+            f"with its answer needs {needed}. Start it with a larger -c, or lower --max-tokens."
+        )

@@ -1,0 +1,98 @@
+"""Takes the measurements, in an order that favours no arm."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count, islice
+
+import psutil
+
+from specdec_cli._reporter import Reporter
+from specdec_cli._settings import Settings
+from specdec_cli.bench._arms import PLAIN_ARM, Arm
+from specdec_cli.bench._prompts import Prompt
+from specdec_cli.decoding._tally import Tally
+from specdec_cli.engine._engine import Engine
+from specdec_cli.prompting._messages import Message
+
+_WARM_UP_ROUNDS = 6
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Every arm's answer to one turn of one prompt. The numbers count from 1."""
+
+    prompt: int
+    turn: int
+    run: int
+    category: str
+    prompt_tokens: int
+    tallies: dict[str, Tally]  # By arm, in the order in which they ran.
+    memory_bytes: int
+
+
+def longest_prompt(engine: Engine, prompts: Sequence[Prompt], settings: Settings) -> int:
+    """In tokens, leaving room for the answers that later turns will hold."""
+
+    def length(prompt: Prompt) -> int:
+        messages = list(prompt.messages)
+        for turn in prompt.later_turns:
+            messages += _exchange("...", turn)
+        answers = len(prompt.later_turns) * settings.max_tokens
+        return len(engine.encode(messages, settings)) + answers
+
+    return max(map(length, prompts))
+
+
+def measure(
+    engine: Engine, arms: Sequence[Arm], prompts: Sequence[Prompt], runs: int, reporter: Reporter
+) -> Iterator[Trial]:
+    """Yield each trial once all arms have finished it. The first arm is plain decoding.
+
+    A prompt's runs follow each other, so that the target reads it only once.
+    """
+    settings = arms[0].settings
+    _warm_up(engine, arms, engine.encode(prompts[0].messages, settings), reporter)
+    turns = sum(1 + len(prompt.later_turns) for prompt in prompts)
+    orders = _rotations(arms)
+    with reporter.task("Measuring", turns * runs * len(arms)) as advance:
+        for number, prompt in enumerate(prompts, start=1):
+            messages = list(prompt.messages)
+            for turn, follow_up in enumerate([*prompt.later_turns, None], start=1):
+                tokens = engine.encode(messages, settings)
+                for run in range(1, runs + 1):
+                    tallies = {}
+                    for arm in next(orders):
+                        tallies[arm.name] = _answer(engine, arm, tokens)
+                        advance(1)
+                    memory = psutil.Process().memory_info().rss
+                    yield Trial(number, turn, run, prompt.category, len(tokens), tallies, memory)
+                if follow_up is not None:
+                    messages += _exchange(tallies[PLAIN_ARM].text, follow_up)
+
+
+def _answer(engine: Engine, arm: Arm, tokens: list[int]) -> Tally:
+    if arm.server:
+        return arm.server.complete(tokens, arm.settings)
+    return Tally.of(engine.run(tokens, arm.settings))
+
+
+def _warm_up(engine: Engine, arms: Sequence[Arm], tokens: list[int], reporter: Reporter) -> None:
+    """Page the weights in and start the threads before anything counts."""
+    with reporter.task("Warming up", len(arms)) as advance:
+        for arm in arms:
+            if arm.server:
+                arm.server.complete(tokens, arm.settings.changed(max_tokens=_WARM_UP_ROUNDS))
+            else:
+                list(islice(engine.run(tokens, arm.settings), _WARM_UP_ROUNDS))
+            advance(1)
+    engine.forget_prompt()
+
+
+def _rotations(arms: Sequence[Arm]) -> Iterator[list[Arm]]:
+    for step in count():
+        first = step % len(arms)
+        yield [*arms[first:], *arms[:first]]
+
+
+def _exchange(answer: str, follow_up: str) -> list[Message]:
+    return [{"role": "assistant", "content": answer}, {"role": "user", "content": follow_up}]

@@ -1,0 +1,153 @@
+import functools
+import itertools
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from specdec_cli._errors import BadInput, CheckFailed
+from specdec_cli.commands._options import (
+    MeasureOptions,
+    ModelOptions,
+    OutputOptions,
+    SamplingOptions,
+    check_count,
+    command,
+    option,
+    settings_from,
+)
+
+if TYPE_CHECKING:
+    from specdec_cli.bench._report import Report
+
+# Runs, and tokens for each answer. The suite's keep a default run under five minutes on two cores.
+_SUITE_SIZE = 3, 48
+_FILE_SIZE = 1, 128
+
+_arms = functools.partial(option, "Arms")
+_gates = functools.partial(option, "Gates")
+
+
+@command
+def bench(
+    *,
+    models: ModelOptions,
+    drafts: Annotated[
+        list[str] | None, _arms("--draft", "A model, lookup or none. Repeatable.", "MODEL")
+    ] = None,
+    draft_tokens: Annotated[
+        list[str] | None, _arms("--draft-tokens -k", "Such as 1,3,auto. Default: auto.", "LIST")
+    ] = None,
+    accept: Annotated[
+        list[str] | None, _arms("--accept", "Of exact (default), rejection, threshold.", "LIST")
+    ] = None,
+    servers: Annotated[
+        list[str] | None, _arms("--server", "A running llama-server. Repeatable.", "NAME=URL")
+    ] = None,
+    measure: MeasureOptions,
+    runs: Annotated[
+        int | None,
+        option("What to measure", "--runs", "Default: 3, or 1 with --prompts.", "N"),
+    ] = None,
+    sampling: SamplingOptions,
+    min_speedup: Annotated[
+        float | None, _gates("--min-speedup", "Fail if an arm's speed-up is below X.", "X")
+    ] = None,
+    baseline: Annotated[
+        Path | None, _gates("--baseline", "An earlier --export to compare with.", "OLD.json")
+    ] = None,
+    max_regression: Annotated[
+        float | None,
+        _gates("--max-regression", "How far a speed-up may fall. Default: 5.", "PERCENT"),
+    ] = None,
+    exports: Annotated[
+        list[Path] | None,
+        option("Output", "--export", "Write .json, .csv, .md or .html. Repeatable.", "FILE"),
+    ] = None,
+    output: OutputOptions,
+) -> None:
+    """Measure speculation against plain decoding, and gate a CI job on the result.
+
+    Answers have up to 48 tokens, or 128 with --prompts. The seed is 0 unless given.
+
+    Examples:
+      specdec bench --export report.html
+      specdec bench -m big.gguf --draft small.gguf --draft lookup -k 2,4,auto
+      specdec bench --prompts mine.jsonl --runs 3 --min-speedup 1.2
+      specdec bench --baseline old.json --max-regression 10
+    """
+    from specdec_cli.bench._baseline import Baseline
+    from specdec_cli.bench._benchmark import Benchmark, Plan
+    from specdec_cli.bench._gates import Gates
+    from specdec_cli.bench._prompts import load_prompts
+    from specdec_cli.bench._server import Server
+    from specdec_cli.display._bench_exports import check_exports
+    from specdec_cli.display._console import ConsoleReporter
+    from specdec_cli.engine._engine import Engine
+
+    check_count("--runs", runs)
+    default_runs, default_tokens = _FILE_SIZE if measure.prompts else _SUITE_SIZE
+    choices = itertools.product(
+        drafts or [None], _listed("-k", draft_tokens), _listed("--accept", accept)
+    )
+    defaults = {"max_tokens": default_tokens, "seed": 0}
+    plan = Plan(
+        candidates=[
+            settings_from(
+                models,
+                measure,
+                sampling,
+                defaults=defaults,
+                draft=draft,
+                draft_tokens=k,
+                accept=rule,
+            )
+            for draft, k, rule in choices
+        ],
+        prompts=load_prompts(measure.prompts, measure.limit),
+        source=measure.prompts.name if measure.prompts else "the built-in suite",
+        runs=runs or default_runs,
+        servers=[Server.parse(text) for text in servers or []],
+        gates=Gates(min_speedup, Baseline.read(baseline) if baseline else None, max_regression),
+    )
+    check_exports(exports or [], measure.prompts)
+    plan.check_servers()
+
+    reporter = ConsoleReporter(output.quiet)
+    with Engine(plan.engine_arms, reporter) as engine:
+        benchmark = Benchmark(plan, engine, reporter)
+        try:
+            benchmark.run()
+        finally:  # What was finished outlives Ctrl-C, or a server that dies.
+            report = benchmark.report()
+            _deliver(report, exports or [], output)
+    if report.failures:
+        raise CheckFailed(
+            "\n".join(f"{gate.gate} failed: {gate.arm} {gate.message}." for gate in report.failures)
+        )
+
+
+def _listed(flag: str, values: list[str] | None) -> list[str | None]:
+    items = [item.strip() for value in values or [] for item in value.split(",")]
+    if "" in items:
+        raise BadInput(f"{flag} has an empty item. Separate its values with single commas.")
+    return [*items] if items else [None]
+
+
+def _deliver(report: "Report", exports: list[Path], output: OutputOptions) -> None:
+    from specdec_cli.display._bench_exports import write_exports
+    from specdec_cli.display._bench_terminal import show_report
+    from specdec_cli.display._console import (
+        ConsoleReporter,
+        print_json,
+        stderr_console,
+        stdout_console,
+    )
+
+    try:
+        write_exports(report, exports)
+    finally:  # A full disk must not cost the figures too.
+        if output.json:
+            print_json(report.as_json())
+        if not output.quiet:
+            show_report(report, stderr_console() if output.json else stdout_console())
+        for warning in report.warnings:
+            ConsoleReporter(quiet=True).notice(warning)

@@ -1,0 +1,130 @@
+"""Writes a benchmark's report to files, in the format that each name's extension asks for."""
+
+import csv
+import io
+import os
+import re
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from pathlib import Path
+
+from specdec_cli._errors import BadInput, EnvironmentFailure
+from specdec_cli._storage import replacing
+from specdec_cli.bench._report import SCHEMA, Figures, Report
+from specdec_cli.display._bench_html import as_html
+from specdec_cli.display._bench_tables import Grid, facts, grids, relative_costs
+from specdec_cli.display._console import inert_line, json_line
+
+_FIGURES = [field.name for field in fields(Figures)]
+_BAR_CELLS = 30
+
+
+def check_exports(paths: Sequence[Path], prompts: Path | None) -> None:
+    """Refuse now what would otherwise fail after minutes of measuring."""
+    for path in paths:
+        if path.suffix.lower() not in _FORMATS:
+            raise BadInput(f"--export {path}: the name must end in {', '.join(_FORMATS)}.")
+        try:
+            problem = _obstacle(path, prompts)
+        except OSError as error:
+            problem = error.strerror
+        if problem:
+            raise BadInput(f"--export {path} cannot be written: {problem}. Choose another path.")
+
+
+def write_exports(report: Report, paths: Sequence[Path]) -> None:
+    """One file's failure does not cost the others."""
+    failures = []
+    for path in paths:
+        content = _FORMATS[path.suffix.lower()](report).encode("utf-8", "backslashreplace")
+        try:
+            with replacing(path.resolve()) as scratch:
+                scratch.write_bytes(content)
+        except OSError as error:
+            failures.append(f"Cannot write {path}: {error.strerror or error}.")
+    if failures:
+        raise EnvironmentFailure("\n".join([*failures, "Free some space, or export elsewhere."]))
+
+
+def as_csv(report: Report) -> str:
+    """A row for each arm as a whole, with no category, then one for each of its categories."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(["arm", "category", *_FIGURES, "lossless", "partial", "schema"])
+    for arm in report.arms:
+        for category, figures in {"": arm, **arm.categories}.items():
+            values = [getattr(figures, name) for name in _FIGURES]
+            row = [arm.name, category, *values, arm.lossless, report.partial, SCHEMA]
+            writer.writerow(map(_csv_cell, row))
+    return text.getvalue()
+
+
+def as_markdown(report: Report) -> str:
+    blocks = [
+        "## specdec bench" + (" (partial)" if report.partial else ""),
+        _escaped_around_code(report.recommendation),
+        *(f"> **Warning:** {_escaped(warning)}" for warning in report.warnings),
+        "\n".join(
+            f"- {'Passed' if gate.passed else '**Failed**'} `{gate.gate}`: "
+            + _escaped(f"{gate.arm} {gate.message}")
+            for gate in report.gates
+        ),
+    ]
+    for grid in grids(report):
+        blocks += [f"### {_escaped(grid.title)}", _markdown_table(grid), _escaped(grid.note)]
+    if len(costs := relative_costs(report)) > 1:
+        cells = _BAR_CELLS / max(costs.values())
+        bars = [f"{n:>3} {'█' * round(cost * cells)} {cost:.2f}x" for n, cost in costs.items()]
+        blocks += ["### Cost of verifying n tokens, against 1", "\n".join(["```", *bars, "```"])]
+    lines = [f"- **{_escaped(name)}:** {_escaped(value)}" for name, value in facts(report).items()]
+    blocks += ["### Environment", "\n".join(lines)]
+    return "\n\n".join(block for block in blocks if block) + "\n"
+
+
+def _obstacle(path: Path, prompts: Path | None) -> str | None:
+    if not path.resolve().parent.is_dir():
+        return f"the folder {path.parent} does not exist"
+    if path.exists():
+        if not path.is_file():
+            return "it is not a plain file"
+        if prompts and prompts.exists() and path.samefile(prompts):
+            return "it is the prompt set"
+        if not os.access(path, os.W_OK):
+            return "it is read-only"
+    with tempfile.NamedTemporaryFile(dir=path.resolve().parent, prefix=f"{path.name}.partial"):
+        return None
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return round(value, 6)
+    if isinstance(value, str):
+        # Spreadsheets run a cell that starts with one of these as a formula.
+        return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + inert_line(value)
+    return value
+
+
+def _markdown_table(grid: Grid) -> str:
+    rule = ["---" if index < grid.labels else "---:" for index in range(len(grid.columns))]
+    rows = [grid.columns, rule, *([_escaped(cell) for cell in row] for row in grid.rows)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~$]|:(?=[\w+-]+:)", r"\\\g<0>", inert_line(text))
+
+
+def _escaped_around_code(text: str) -> str:
+    parts = re.split(r"(`[^`]+`)", inert_line(text))
+    return "".join(part if index % 2 else _escaped(part) for index, part in enumerate(parts))
+
+
+_FORMATS: dict[str, Callable[[Report], str]] = {
+    ".json": lambda report: json_line(report.as_json()),
+    ".csv": as_csv,
+    ".md": as_markdown,
+    ".html": as_html,
+}
