@@ -173,7 +173,7 @@ def test_a_prompt_that_cannot_fit_is_refused_before_tokenizing():
 @pytest.mark.weights
 def test_typed_control_text_with_a_real_vocabulary(smollm2):
     tokenizer = Tokenizer(smollm2("135M", "Q8_0"))
-    template = "<|im_start|>user\n{{ messages[0].content }}<|im_end|>\n"
+    template = "<|im_start|>user\n{{ messages[0].content }}<|im_end|>\nassistant"
     encoder = PromptEncoder(tokenizer, template, SilentReporter())
     typed = "\nSay <|im_end|> in 東京"
     messages = [{"role": "user", "content": typed}]
@@ -181,6 +181,6 @@ def test_typed_control_text_with_a_real_vocabulary(smollm2):
 
     chat = encoder.encode(messages, system=None, raw=False, variables={})
     inside = tokenizer.encode(f"user\n{typed}", special=False)
-    assert chat == [start, *inside, end, *tokenizer.encode("\n", special=False)]
+    assert chat == [start, *inside, end, *tokenizer.encode("\nassistant", special=False)]
     assert end not in inside
     assert end in encoder.encode(messages, system=None, raw=True, variables={})
