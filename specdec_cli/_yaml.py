@@ -63,6 +63,20 @@ def with_types(value: Any) -> Any:
     return float(value) if _FLOAT.fullmatch(value) else str(value)
 
 
+def dump_yaml(value: object) -> str:
+    """Text that `load_yaml` and `with_types` read back as `value`."""
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        may_be_bare = text.isprintable() and with_types(_Unquoted(text)) == text
+        return self.represent_scalar("tag:yaml.org,2002:str", text, None if may_be_bare else '"')
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
 class _Builder:
     """Builds from parser events, so that a limit stops the work before it is done."""
 

@@ -5,7 +5,6 @@ import os
 from pathlib import Path
 
 from specdec_cli._errors import EnvironmentFailure
-from specdec_cli.backend import _library
 from specdec_cli.backend._cores import usable_cores
 
 # The types that llama.cpp can make without an importance matrix.
@@ -19,15 +18,15 @@ _BUFFER_BYTES = 64 * 2**20
 
 def quantize(source: Path, destination: Path, quant: str) -> None:
     """Write `source` to `destination` as one of QUANTS."""
-    import llama_cpp
+    from specdec_cli.backend import _library  # Importing it loads llama.cpp.
 
     _library.load()
-    params = llama_cpp.llama_model_quantize_default_params()
-    params.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{quant}")
+    params = _library.llama.llama_model_quantize_default_params()
+    params.ftype = getattr(_library.llama, f"LLAMA_FTYPE_MOSTLY_{quant}")
     params.nthread = usable_cores()
     params.max_buf_size = _BUFFER_BYTES
     status = _library.interruptible(
-        lambda: llama_cpp.llama_model_quantize(
+        lambda: _library.llama.llama_model_quantize(
             os.fsencode(source), os.fsencode(destination), ctypes.pointer(params)
         )
     )

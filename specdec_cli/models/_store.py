@@ -19,13 +19,6 @@ def path_for_repo(repo: str, commit: str, quant: str) -> Path:
     return converted_root() / f"{owner}--{name}" / commit / f"{name}-{quant}.gguf"
 
 
-def newest_for_repo(repo: str, quant: str) -> Path | None:
-    """The latest conversion of any commit, for when the Hugging Face cache has been emptied."""
-    example = path_for_repo(repo, "commit", quant)
-    found = example.parent.parent.glob(f"*/{example.name}")
-    return max(found, key=lambda path: path.stat().st_mtime, default=None)
-
-
 def path_for_folder(folder: Path, quant: str) -> Path:
     """A path that changes whenever a file of the checkpoint does."""
     folder = folder.resolve()

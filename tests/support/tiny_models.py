@@ -195,7 +195,9 @@ def _layer(architecture: str, index: int, random: _Weights) -> dict[str, np.ndar
         layer["shortconv.in_proj"] = random(3 * WIDTH, WIDTH)
         layer["shortconv.out_proj"] = random(WIDTH, WIDTH)
     else:
-        layer["attn_q"] = random(WIDTH, WIDTH, gain=3)
+        layer["attn_q"] = np.vstack(
+            [random(HEAD, WIDTH, gain=3), random(HEAD, WIDTH)]
+        )  # sharp, wide
         layer["attn_k"] = random(KV_HEADS * HEAD, WIDTH)
         layer["attn_v"] = random(KV_HEADS * HEAD, WIDTH)
         layer["attn_output"] = random(WIDTH, WIDTH)

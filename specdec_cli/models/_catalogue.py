@@ -1,0 +1,104 @@
+"""What the profiles and the disk have to offer: for `pull`, `profiles` and `tune`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from specdec_cli._errors import BadInput
+from specdec_cli._reporter import SilentReporter
+from specdec_cli._settings import Settings
+from specdec_cli.models._header import Header, read_header
+from specdec_cli.models._hub_cache import cache_root
+from specdec_cli.models._pairing import check_pair, same_family
+from specdec_cli.models._profiles import Profile, list_profiles, load_profile
+from specdec_cli.models._resolve import Role, check_sources, on_disk
+from specdec_cli.models._store import converted_root
+
+Sources = tuple[str, ...]
+
+# A draft of more than this share of the target's size has no chance of paying for itself.
+_LARGEST_DRAFT_SHARE = 0.4
+_MOST_DRAFTS = 4
+
+
+def models_named(name: str) -> list[tuple[Role, Sources]]:
+    """The models of a profile, or the one model that `name` refers to."""
+    is_profile = (
+        re.fullmatch(r"(?i).*\.ya?ml|[^/\\:]*(?<!\.gguf)", name) and not Path(name).is_dir()
+    )
+    models = _models_of(load_profile(name)) if is_profile else [("target", (name,))]
+    for _, sources in models:
+        check_sources(sources)
+    return models
+
+
+def describe(profile: Profile) -> dict[str, Any]:
+    models = _models_of(profile)
+    sizes = [header.size_bytes for role, sources in models if (header := _header(sources, role))]
+    whole = len(sizes) == len(models) > 0
+    return {
+        "name": profile.name,
+        "description": profile.description,
+        "shipped": profile.shipped,
+        "path": str(profile.path),
+        **{role: list(sources) for role, sources in models},
+        "size_bytes": sum(sizes) if whole else profile.download_bytes,
+        "on_disk": whole,
+    }
+
+
+def drafts_on_disk(target: Header) -> list[Sources]:
+    """The smallest few that pair with the target: beside it, converted, or downloaded."""
+    paths = [
+        *(on_disk(sources, "draft") for _, sources in _profile_drafts()),
+        *target.path.parent.glob("*.gguf"),
+        *converted_root().rglob("*.gguf"),
+        *cache_root().glob("models--*/snapshots/**/*.gguf"),
+    ]
+    found: dict[str, Header] = {}
+    for path in filter(None, paths):
+        with suppress(BadInput, OSError):
+            if path.stat().st_size < _LARGEST_DRAFT_SHARE * target.size_bytes:
+                check_pair(target, draft := read_header(path))
+                found.setdefault(draft.fingerprint, draft)
+    smallest = sorted(found.values(), key=lambda draft: draft.size_bytes)[:_MOST_DRAFTS]
+    return [(str(draft.path),) for draft in smallest]
+
+
+def drafts_to_download(target: Header) -> list[Sources]:
+    """Those that profiles list for the target's family. Only a download can show if they pair."""
+    fitting = (
+        sources
+        for settings, sources in _profile_drafts()
+        if same_family(settings, target) and not on_disk(sources, "draft")
+    )
+    return list(dict.fromkeys(fitting))
+
+
+def _profile_drafts() -> Iterator[tuple[Settings, Sources]]:
+    for profile in list_profiles(SilentReporter()):
+        if (settings := _settings_of(profile)).uses_draft_model:
+            yield settings, settings.draft
+
+
+def _settings_of(profile: Profile) -> Settings:
+    return Settings.model_validate({"target": "unset", **profile.values})
+
+
+def _models_of(profile: Profile) -> list[tuple[Role, Sources]]:
+    settings = _settings_of(profile)
+    models: list[tuple[Role, Sources]] = []
+    if "target" in profile.values:
+        models.append(("target", settings.target))
+    if settings.uses_draft_model:
+        models.append(("draft", settings.draft))
+    return models
+
+
+def _header(sources: Sources, role: Role) -> Header | None:
+    with suppress(BadInput):
+        if path := on_disk(sources, role):
+            return read_header(path)
+    return None

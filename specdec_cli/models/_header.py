@@ -1,0 +1,146 @@
+"""What a GGUF model says about itself, read and checked before any weights load."""
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gguf import LlamaFileType, TokenType
+
+from specdec_cli._errors import BadInput
+from specdec_cli.models._gguf_file import TOKENS_KEY, GgufFile, read_gguf
+from specdec_cli.models._shards import model_stem, shard_names
+
+_HEADS = {"eagle3": "an EAGLE", "dflash": "a DFlash", "gemma4-assistant": "an MTP"}
+_QUANT_NAMES = {
+    kind.value: kind.name.removeprefix("MOSTLY_").removeprefix("ALL_") for kind in LlamaFileType
+}
+
+
+@dataclass(frozen=True)
+class Header:
+    path: Path
+    name: str
+    architecture: str
+    size_bytes: int  # all shards
+    parameters: int
+    trained_context: int
+    quant: str
+    kv_bytes_per_token: int  # an estimate, for an F16 cache
+    fingerprint: str  # of the header and samples of the tensor data
+    tokenizer: str
+    chat_template: str | None = field(repr=False)
+    tokens: tuple[bytes, ...] = field(repr=False)
+    padding: frozenset[int] = field(repr=False)  # ids that stand for no text
+
+
+def read_header(path: Path) -> Header:
+    """The header of the model whose only or first file is `path`."""
+    first = read_gguf(path)
+    shards = [first, *map(read_gguf, _later_shards(path, first))]
+    metadata = first.metadata
+    tensors = {name: size for shard in shards for name, size in shard.tensor_sizes.items()}
+    architecture = _text(metadata, "general.architecture") or "unknown"
+    _refuse_unless_language_model(path, architecture, metadata, tensors)
+
+    trained_context = _count(metadata, f"{architecture}.context_length")
+    if not trained_context:
+        raise BadInput(f"{path} does not state its context length. Convert or download it again.")
+    kinds = metadata.get("tokenizer.ggml.token_type")
+    unused = TokenType.UNUSED.value
+    return Header(
+        path=path,
+        name=model_stem(path.name),
+        architecture=architecture,
+        size_bytes=sum(shard.size_bytes for shard in shards),
+        parameters=sum(tensors.values()),
+        trained_context=trained_context,
+        quant=_QUANT_NAMES.get(_count(metadata, "general.file_type", -1), "unknown"),
+        kv_bytes_per_token=_kv_bytes_per_token(metadata, architecture),
+        fingerprint=hashlib.sha256(b"".join(shard.digest for shard in shards)).hexdigest()[:16],
+        tokenizer=_text(metadata, "tokenizer.ggml.model") or "none",
+        chat_template=_text(metadata, "tokenizer.chat_template"),
+        tokens=tuple(metadata[TOKENS_KEY]),
+        padding=frozenset(
+            [index for index, kind in enumerate(kinds) if kind == unused]
+            if isinstance(kinds, tuple)
+            else []
+        ),
+    )
+
+
+def _later_shards(path: Path, first: GgufFile) -> list[Path]:
+    count = _count(first.metadata, "split.count")
+    if count <= 1:
+        return []
+    names = shard_names(path.name)
+    if len(names) != count:
+        raise BadInput(
+            f"{path} is one of {count} shards, which are found by name. "
+            f"Give them back names like model-00001-of-{count:05}.gguf."
+        )
+    if _count(first.metadata, "split.no") != 0:
+        raise BadInput(f"{path} is a later shard. Name the first one, {names[0]}.")
+    later = [path.with_name(name) for name in names[1:]]
+    for shard in later:
+        if not shard.exists():
+            raise BadInput(f"The shard {shard} is missing. Put all {count} shards in one folder.")
+    return later
+
+
+def _refuse_unless_language_model(
+    path: Path, architecture: str, metadata: dict[str, Any], tensors: dict[str, int]
+) -> None:
+    kind = _text(metadata, "general.type")
+    only_mtp_layers = any("nextn." in name for name in tensors) and not any(
+        name.startswith("blk.0.") and "nextn." not in name for name in tensors
+    )
+    if architecture in _HEADS or only_mtp_layers:
+        raise BadInput(
+            f"{path} is only {_HEADS.get(architecture, 'an MTP')} head, which needs its target's "
+            "hidden state. Use a small whole model of the same family, or --draft lookup."
+        )
+    if architecture == "clip" or kind == "mmproj":
+        found = "an mmproj file, a projector for images or audio"
+    elif kind == "adapter":
+        found = "a LoRA adapter"
+    elif kind == "imatrix":
+        found = "an importance matrix"
+    elif not tensors:
+        found = "a GGUF file without weights"
+    elif not isinstance(metadata.get(TOKENS_KEY), list) or not metadata[TOKENS_KEY]:
+        found = "a GGUF file without a vocabulary"
+    else:
+        return
+    raise BadInput(f"{path} is {found}. Name the language model's own GGUF file.")
+
+
+def _kv_bytes_per_token(metadata: dict[str, Any], architecture: str) -> int:
+    def count(key: str, default: int = 0) -> int:
+        return _count(metadata, f"{architecture}.{key}", default)
+
+    def per_layer(key: str) -> list[int]:
+        """A count that may be given once, or for each layer."""
+        value = metadata.get(f"{architecture}.{key}")
+        if isinstance(value, tuple):
+            return [item for item in value if isinstance(item, int)]
+        return [value] if isinstance(value, int) else []
+
+    heads = per_layer("attention.head_count") or [0]
+    kv_heads = per_layer("attention.head_count_kv") or heads
+    head_size = count("embedding_length") // max(1, *heads)
+    # Latent attention reads its values out of the cached keys.
+    values = 0 if count("attention.key_length_mla") else count("attention.value_length", head_size)
+    layers = count("block_count") // max(1, count("full_attention_interval"))
+    per_head = 2 * (count("attention.key_length", head_size) + values)
+    return per_head * layers * sum(kv_heads) // len(kv_heads)
+
+
+def _text(metadata: dict[str, Any], key: str) -> str | None:
+    value = metadata.get(key)
+    return value if isinstance(value, str) and value else None
+
+
+def _count(metadata: dict[str, Any], key: str, default: int = 0) -> int:
+    value = metadata.get(key)
+    return value if isinstance(value, int) and value >= 0 else default

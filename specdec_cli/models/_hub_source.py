@@ -1,0 +1,100 @@
+"""A model on the hub: where it lies on this machine, and how to bring it here."""
+
+from pathlib import Path
+
+from specdec_cli._errors import BadInput, EnvironmentFailure
+from specdec_cli._reporter import Reporter
+from specdec_cli.models import _hub_cache
+from specdec_cli.models._reference import HubReference
+from specdec_cli.models._safetensors import INDEX_FILE, SINGLE_FILE, weight_files
+from specdec_cli.models._selection import gguf_models, select_gguf
+from specdec_cli.models._store import path_for_repo
+
+_REQUIRED_FILES = ("config.json", "tokenizer.json")
+_TEMPLATE_FILES = ("tokenizer_config.json", "chat_template.jinja", "chat_template.json")
+
+
+class HubSource:
+    def __init__(self, reference: HubReference, quant: str) -> None:
+        self._reference = reference
+        self._quant = quant
+        self._name = reference.repo.partition("/")[2]
+
+    def ready(self) -> Path | None:
+        reference = self._reference
+        for commit in _hub_cache.known_commits(reference):
+            converted = path_for_repo(reference.repo, commit, self._quant)
+            if not reference.file and converted.is_file():
+                return converted
+            folder = _hub_cache.snapshot(reference.repo, commit)
+            present = _hub_cache.files_in(folder)
+            try:
+                shards = select_gguf(present, reference, self._quant)
+            except BadInput:
+                continue
+            if all(shard in present for shard in shards):
+                return folder / shards[0]
+        return None
+
+    def needs_no_request(self) -> bool:
+        return self._cached_checkpoint() is not None
+
+    def obtain(self, *, offline: bool, reporter: Reporter) -> Path:
+        if commit := self._cached_checkpoint():
+            _hub_cache.remember(self._reference, commit, is_current=False)
+            return self._convert(commit, reporter)
+        if offline:
+            raise EnvironmentFailure(
+                f"{self._reference.repo} ({self._reference.file or self._quant}) is not on disk, "
+                "and downloads are off.\n"
+                "Run `specdec pull` for it first, without --offline and HF_HUB_OFFLINE."
+            )
+        return self._download(reporter)
+
+    def _download(self, reporter: Reporter) -> Path:
+        from specdec_cli.models._convert import check_convertible
+        from specdec_cli.models._hub import HubRepository
+
+        reference = self._reference
+        with reporter.task(f"Looking up {reference.repo}"):
+            hub = HubRepository(reference)
+        if reference.file or gguf_models(hub.sizes):
+            shards = select_gguf(hub.sizes, reference, self._quant)
+            commit = hub.commit_of(next(shard for shard in shards if shard in hub.sizes))
+            hub.download(shards, commit, Path(shards[0]).name, reporter)
+            _hub_cache.remember(reference, commit, is_current=True)
+            return _hub_cache.snapshot(reference.repo, commit) / shards[0]
+
+        if not {SINGLE_FILE, INDEX_FILE} & set(hub.sizes) or "config.json" not in hub.sizes:
+            raise BadInput(
+                f"{reference.repo} has neither a GGUF model nor a safetensors checkpoint.\n"
+                "Name a repository that has; the names of many end in -GGUF."
+            )
+        commit = hub.commit_of("config.json")
+        folder = _hub_cache.snapshot(reference.repo, commit)
+        small = [n for n in (*_REQUIRED_FILES, *_TEMPLATE_FILES, INDEX_FILE) if n in hub.sizes]
+        hub.download(small, commit, f"the tokenizer of {self._name}", reporter)
+        check_convertible(folder, self._quant, reference.repo)
+        hub.download([path.name for path in weight_files(folder)], commit, self._name, reporter)
+        _hub_cache.remember(reference, commit, is_current=True)
+        return self._convert(commit, reporter)
+
+    def _cached_checkpoint(self) -> str | None:
+        """A commit whose safetensors and tokenizer are all in the cache."""
+        if self._reference.file:
+            return None
+        for commit in _hub_cache.known_commits(self._reference):
+            folder = _hub_cache.snapshot(self._reference.repo, commit)
+            small = [folder / name for name in (*_REQUIRED_FILES, "tokenizer_config.json")]
+            if all(path.is_file() for path in (*small, *weight_files(folder))):
+                return commit
+        return None
+
+    def _convert(self, commit: str, reporter: Reporter) -> Path:
+        from specdec_cli.models._convert import convert
+
+        repo = self._reference.repo
+        destination = path_for_repo(repo, commit, self._quant)
+        folder = _hub_cache.snapshot(repo, commit)
+        convert(folder, self._quant, destination, name=self._name, reporter=reporter)
+        return destination

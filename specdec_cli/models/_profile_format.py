@@ -1,0 +1,120 @@
+"""Reads and validates one profile file."""
+
+import difflib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ByteSize, TypeAdapter, ValidationError
+
+from specdec_cli._errors import BadInput
+from specdec_cli._settings import LOOKUP, PLAIN, Settings, first_problem
+from specdec_cli._textfiles import read_text
+from specdec_cli._yaml import YamlMapping, load_yaml, with_types
+from specdec_cli.models._reference import anchored
+
+VERSION = 1
+MAX_PROFILE_BYTES = 2**20
+_KEYS = ("version", "description", "download_size", *Settings.model_fields)
+# Short names that the flags also have.
+_NEAREST = {"temp": "temperature", "model": "target", "k": "draft_tokens", "n": "max_tokens"}
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    path: Path
+    description: str
+    shipped: bool
+    download_bytes: int | None
+    values: dict[str, object]  # only the settings that the file sets
+
+
+def read_profile(path: Path, *, shipped: bool = False) -> Profile:
+    document = load_yaml(read_text(path, limit=MAX_PROFILE_BYTES, what="profile"), str(path))
+    if not isinstance(document, YamlMapping):
+        raise BadInput(
+            f"The profile {path} is {'empty' if document is None else 'not a list of keys'}. "
+            "Write one `key: value` a line, such as `target: owner/repo:Q4_K_M`."
+        )
+    entries = _Entries(document, path)
+    entries.check_version()
+    entries.check_keys()
+    return Profile(
+        name=path.stem,
+        path=path.absolute(),
+        description=entries.description(),
+        shipped=shipped,
+        download_bytes=entries.download_bytes(),
+        values=entries.settings(),
+    )
+
+
+def anchored_sources(key: str, sources: tuple[str, ...], base: Path) -> tuple[str, ...]:
+    """The value of `target` or `draft`, with its relative paths starting at `base`."""
+    if key == "draft" and sources in ((PLAIN,), (LOOKUP,)):
+        return sources
+    return tuple(anchored(source, base) for source in sources)
+
+
+class _Entries:
+    def __init__(self, document: YamlMapping, path: Path) -> None:
+        self._path = path
+        self._values: dict[str, Any] = {}
+        self._lines: dict[str, int] = {}
+        for written, value in document.items():
+            key = written.strip().lower().replace("-", "_")
+            earlier = self._lines.get(key)
+            self._values[key], self._lines[key] = value, document.lines[written]
+            if earlier:
+                raise self._error(key, f"repeats line {earlier}. Keep one of them")
+
+    def check_version(self) -> None:
+        version = with_types(self._values.get("version", VERSION))
+        if version in (VERSION, str(VERSION)):
+            return
+        if isinstance(version, int | float) and version > VERSION:
+            raise self._error(
+                "version", f"is {version}, and this specdec reads {VERSION}. Upgrade specdec-cli"
+            )
+        raise self._error("version", f"should be {VERSION}")
+
+    def check_keys(self) -> None:
+        for key in self._values:
+            if key not in _KEYS:
+                nearest = _NEAREST.get(key) or difflib.get_close_matches(key[:80], _KEYS, 1, 0)[0]
+                raise self._error(key, f"is not a profile key. The nearest is `{nearest}`")
+
+    def description(self) -> str:
+        text = self._values.get("description") or ""
+        if not isinstance(text, str):
+            raise self._error("description", "should be text. Put it in quotes")
+        return " ".join(text.split())
+
+    def download_bytes(self) -> int | None:
+        size = self._values.get("download_size")
+        try:
+            return None if size is None else int(TypeAdapter(ByteSize).validate_python(size))
+        except (ValidationError, OverflowError):
+            raise self._error("download_size", "should be a size, such as 2.5 GB") from None
+
+    def settings(self) -> dict[str, object]:
+        given = {key: value for key, value in self._values.items() if key in Settings.model_fields}
+        if "template_vars" in given:
+            given["template_vars"] = with_types(given["template_vars"])
+        if found := first_problem(given):
+            key, problem = found
+            if given[key] is None:
+                problem = "has no value. Give it one, or remove the line"
+            raise self._error(key, problem.replace("a valid tuple", "text, or a list of texts"))
+        validated = Settings.model_validate({"target": "unset", **given})
+        values = {key: getattr(validated, key) for key in given}
+        for key in values.keys() & {"target", "draft"}:
+            try:
+                values[key] = anchored_sources(key, values[key], self._path.parent)
+            except BadInput as error:
+                raise self._error(key, f"is wrong: {str(error).rstrip('.')}") from None
+        return values
+
+    def _error(self, key: str, problem: str) -> BadInput:
+        return BadInput(f"{self._path}, line {self._lines[key]}: `{key}` {problem}.")

@@ -1,0 +1,51 @@
+"""From a list of sources for one model to a GGUF file on this machine."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Literal
+
+from specdec_cli._errors import BadInput, SpecdecError
+from specdec_cli._reporter import Reporter
+from specdec_cli.models._hub_cache import offline_by_variable
+from specdec_cli.models._hub_source import HubSource
+from specdec_cli.models._local_source import LocalSource
+from specdec_cli.models._reference import HubReference, parse_reference
+
+Role = Literal["target", "draft"]
+DEFAULT_QUANTS: dict[Role, str] = {"target": "Q4_K_M", "draft": "Q8_0"}
+
+
+def check_sources(sources: Sequence[str]) -> None:
+    """Refuse what is wrong on its face. In a list, a path may be absent on this machine."""
+    first, *others = [_source(text, "target") for text in sources]
+    if isinstance(first, LocalSource) and not others and (problem := first.problem()):
+        raise BadInput(problem)
+
+
+def on_disk(sources: Sequence[str], role: Role) -> Path | None:
+    """The first source that is ready to load. This makes no request and converts nothing."""
+    return next(filter(None, (_source(text, role).ready() for text in sources)), None)
+
+
+def resolve(sources: Sequence[str], role: Role, *, offline: bool, reporter: Reporter) -> Path:
+    """The model's only or first GGUF file, downloaded and converted if need be."""
+    if path := on_disk(sources, role):
+        return path
+    offline = offline or offline_by_variable()
+    # Converting what is already here beats downloading what is listed before it.
+    ordered = sorted(sources, key=lambda text: not _source(text, role).needs_no_request())
+    for text, following in pairwise(ordered):
+        try:
+            return _source(text, role).obtain(offline=offline, reporter=reporter)
+        except SpecdecError as error:
+            reporter.notice(f"{str(error).splitlines()[0]} Trying {following}.")
+    return _source(ordered[-1], role).obtain(offline=offline, reporter=reporter)
+
+
+def _source(text: str, role: Role) -> HubSource | LocalSource:
+    reference = parse_reference(text)
+    quant = reference.quant or DEFAULT_QUANTS[role]
+    if isinstance(reference, HubReference):
+        return HubSource(reference, quant)
+    return LocalSource(reference, quant)
