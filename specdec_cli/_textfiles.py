@@ -26,9 +26,9 @@ _CHUNK_BYTES = 2**20
 
 def read_text(path: Path, *, limit: int, what: str) -> str:
     """The text of a file of at most `limit` bytes. `what` names its role, such as "profile"."""
-    if path.is_dir():
-        raise BadInput(f"The {what} {path} is a folder. Name a text file.")
     try:
+        if path.is_dir():
+            raise BadInput(f"The {what} {path} is a folder. Name a text file.")
         stream = path.open("rb")
     except FileNotFoundError:
         raise BadInput(f"The {what} {path} does not exist. Check the path.") from None

@@ -37,8 +37,7 @@ def load_yaml(text: str, name: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise BadInput(
-            f"{name}, line {line}: not valid YAML: {error.problem}. "
-            "Check the indentation, and quote text that holds `: ` or starts with a symbol."
+            f"{name}, line {line}: not valid YAML: {error.problem}. {_advice(text, line)}"
         ) from None
     except (yaml.YAMLError, UnicodeError, ValueError):
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)
@@ -46,6 +45,18 @@ def load_yaml(text: str, name: str) -> Any:
         raise BadInput(
             f"{name}, line {line}: not valid YAML: it holds a control character. Remove it."
         ) from None
+
+
+def _advice(text: str, line: int) -> str:
+    """Name the faults that pasting brings in, most of which an editor does not show."""
+    nearby = "\n".join(text.split("\n")[max(0, line - 2) : line])
+    if re.search(r"(?m)^ *\t", nearby):
+        return "Indent with spaces, not tabs."
+    if "\N{NO-BREAK SPACE}" in nearby:
+        return "Replace the no-break spaces on or above this line with ordinary ones."
+    if re.search(r"(?m)^```", nearby):
+        return "Remove the Markdown fence."
+    return "Check the indentation, and quote text that holds `: ` or starts with a symbol."
 
 
 def with_types(value: Any) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from huggingface_hub import errors
-from huggingface_hub.utils import httpx
+from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 
 from specdec_cli._errors import EnvironmentFailure
 from specdec_cli.models._hub_cache import cache_root
@@ -63,13 +63,14 @@ def _refusal(
             f"{repo} has no revision {reference.revision}",
             "Name a branch, a tag or a commit that it has",
         )
-    if isinstance(error, errors.RepositoryNotFoundError) or status == 404:
+    if "Invalid credentials" in error.response.headers.get("X-Error-Message", ""):
+        return f"{endpoint} rejected the access token", f"Make a new one, then {_LOG_IN}"
+    # To a stranger, the hub answers 401 for missing and private repositories alike.
+    if status in (401, 404):
         return (
             f"{repo} was not found on {endpoint}, nor as a local path",
             f"Check the spelling. If it is private, {_LOG_IN}",
         )
-    if status == 401:
-        return f"{endpoint} rejected the access token", f"Make a new one, then {_LOG_IN}"
     if status == 429 or isinstance(error, errors.EgressLimitError):
         return (
             f"{endpoint} is rate-limiting this machine",

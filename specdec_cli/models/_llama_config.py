@@ -2,11 +2,11 @@
 
 import math
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError
 
 from specdec_cli._errors import BadInput
 from specdec_cli.models._safetensors import read_json
@@ -34,7 +34,7 @@ class LlamaConfig(BaseModel):
     mlp_bias: Literal[False] = False
     rope_interleaved: Literal[False] = False
 
-    vocab_size: PositiveInt
+    vocab_size: Annotated[int, Field(gt=0, le=2**22)]
     hidden_size: PositiveInt
     intermediate_size: PositiveInt
     num_hidden_layers: PositiveInt

@@ -10,6 +10,7 @@ from specdec_cli._settings import Settings
 from specdec_cli._storage import home, replacing
 from specdec_cli._yaml import dump_yaml
 from specdec_cli.models._profile_format import VERSION, Profile, anchored_sources, read_profile
+from specdec_cli.models._reference import path_from
 
 __all__ = [
     "DEFAULT_PROFILE",
@@ -28,7 +29,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 def load_profile(name_or_file: str) -> Profile:
     text = name_or_file.strip()
     if text.lower().endswith(_SUFFIXES) or re.search(r"[/\\]", text):
-        return read_profile(Path(text).expanduser())
+        return read_profile(path_from(text))
     known = _known_paths()
     if text.lower() not in known:
         raise BadInput(

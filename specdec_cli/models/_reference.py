@@ -40,10 +40,10 @@ Reference = LocalReference | HubReference
 def parse_reference(source: str, base: Path = Path()) -> Reference:
     """What `source` names. Relative paths start at `base`, and need not exist."""
     text = source.strip()
-    if not text or re.search(r"[\x00-\x1f]", text):
+    if not 0 < len(text) < 4096 or re.search(r"[\x00-\x1f]", text):
         raise _malformed(source)
-    if _exists(_path(text, base)):
-        return LocalReference(_path(text, base), None)
+    if _exists(path_from(text, base)):
+        return LocalReference(path_from(text, base), None)
 
     suffixed = _QUANT_SUFFIX.fullmatch(text)
     place, quant = (suffixed[1].rstrip(), suffixed[2].upper()) if suffixed else (text, None)
@@ -55,7 +55,7 @@ def parse_reference(source: str, base: Path = Path()) -> Reference:
     elif "://" in place:
         raise BadInput(f"{text}: only Hugging Face addresses are fetched. Download the file first.")
     elif _is_local(place, base):
-        return LocalReference(_path(place, base), quant)
+        return LocalReference(path_from(place, base), quant)
     else:
         found = _ON_HUB.fullmatch(place)
     if not found:
@@ -84,7 +84,7 @@ def stays_inside(relative: str) -> bool:
 
 
 def _is_local(place: str, base: Path) -> bool:
-    if _PLAINLY_LOCAL.match(place) or _exists(_path(place, base)):
+    if _PLAINLY_LOCAL.match(place) or _exists(path_from(place, base)):
         return True
     parts = place.rstrip("/").split("/")
     if "@" in place:
@@ -95,7 +95,7 @@ def _is_local(place: str, base: Path) -> bool:
     return len(parts) > 2
 
 
-def _path(text: str, base: Path) -> Path:
+def path_from(text: str, base: Path = Path()) -> Path:
     # Unlike Path's method, this leaves an unknown ~user alone.
     return (base / os.path.expanduser(text)).absolute()  # noqa: PTH111
 
@@ -106,4 +106,6 @@ def _exists(path: Path) -> bool:
 
 
 def _malformed(source: str) -> BadInput:
-    return BadInput(f"{source!r} is not a file, a folder or a model on the hub. Write {_FORMS}.")
+    return BadInput(
+        f"{source[:200]!r} is not a file, a folder or a model on the hub. Write {_FORMS}."
+    )

@@ -17,7 +17,11 @@ INDEX_FILE = "model.safetensors.index.json"
 _MAX_JSON_BYTES = 100 * 2**20
 _SLAB_VALUES = 2**23
 # numpy has no bfloat16, so it travels as its bit pattern.
-_STORAGE = {"BF16": np.dtype("<u2"), "F16": np.dtype("<f2"), "F32": np.dtype("<f4")}
+_STORAGE: dict[str, np.dtype[Any]] = {
+    "BF16": np.dtype("<u2"),
+    "F16": np.dtype("<f2"),
+    "F32": np.dtype("<f4"),
+}
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ def cast(values: NDArray[Any], stored: str, wanted: str) -> NDArray[Any]:
         values = (values.astype("<u4") << 16).view("<f4")
     if wanted == "BF16":
         bits = values.astype("<f4").view("<u4")
-        return ((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16).astype("<u2")
+        values = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
     return values.astype(_STORAGE[wanted], copy=False)
 
 
@@ -101,7 +105,9 @@ def _tensors_in(path: Path) -> list[Tensor]:
             entries = json.loads(file.read(length))
         entries.pop("__metadata__", None)
         file_size = path.stat().st_size
-        return [_tensor(path, *item, 8 + length, file_size) for item in entries.items()]
+        return [
+            _tensor(path, name, entry, 8 + length, file_size) for name, entry in entries.items()
+        ]
     except FileNotFoundError:
         raise BadInput(f"The weights file {path} is missing. Download it again.") from None
     except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
