@@ -76,8 +76,13 @@ class Settings(BaseModel):
         return self.draft not in ((PLAIN,), (LOOKUP,))
 
     @property
+    def speculates(self) -> bool:
+        has_drafter = self.uses_draft_model or (self.draft == (LOOKUP,) and self.lookup)
+        return has_drafter and self.draft_tokens != 0
+
+    @property
     def lossless(self) -> bool:
-        return self.accept != "threshold" or self.draft == (PLAIN,)
+        return self.accept != "threshold" or not self.speculates
 
     def changed(self, **values: object) -> "Settings":
         return Settings.model_validate({**dict(self), **values})

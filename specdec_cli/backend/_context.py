@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from specdec_cli._errors import EnvironmentFailure
-from specdec_cli.backend import _library
+from specdec_cli.backend import _huge_pages, _library
 from specdec_cli.backend._kernels import WIDEST_CALL, Kernels
 from specdec_cli.backend._library import llama
 from specdec_cli.backend._weights import Weights
@@ -34,9 +34,11 @@ class Context:
         params.swa_full = True  # Otherwise a rollback over evicted cells reports success.
         params.offload_kqv = params.op_offload = bool(weights.placement.devices)
         params.no_perf = True
+        memory = _huge_pages.NewMemory()
         self._handle = _library.interruptible(lambda: llama.llama_init_from_model(model, params))
         if not self._handle:
             raise weights.failure(f"make a context of {size} tokens for")
+        memory.collapse()
         self._weights = weights
         self._memory = llama.llama_get_memory(self._handle)
         self._batch = llama.llama_batch_init(CHUNK, 0, 1)
@@ -68,7 +70,10 @@ class Context:
         # Fetching the logits waits for the device, so timings include its work.
         address = ctypes.addressof(llama.llama_get_logits(self._handle).contents)
         floats = (ctypes.c_float * (rows * self.vocabulary)).from_address(address)
-        return np.frombuffer(floats, np.float32).reshape(rows, self.vocabulary)
+        return np.frombuffer(memoryview(floats), np.float32).reshape(rows, self.vocabulary)
+
+    def use_threads(self, threads: int) -> None:
+        llama.llama_set_n_threads(self._handle, threads, threads)
 
     def trim(self, length: int) -> bool:
         """Keep the first `length` positions, if this kind of cache can."""
@@ -80,7 +85,7 @@ class Context:
 
     def save(self) -> State:
         size = llama.llama_state_seq_get_size_ext(self._handle, 0, _RECURRENT_STATE)
-        state = (ctypes.c_uint8 * size)()
+        state: State = (ctypes.c_uint8 * size)()
         llama.llama_state_seq_get_data_ext(self._handle, state, size, 0, _RECURRENT_STATE)
         return state
 

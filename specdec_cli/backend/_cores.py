@@ -15,6 +15,11 @@ def usable_cores() -> int:
     return min((limit for limit in limits if limit), default=os.cpu_count() or 1)
 
 
+def idle_cores() -> float:
+    """How many cores have nothing to do just now."""
+    return sum(1 - percent / 100 for percent in psutil.cpu_percent(0.1, percpu=True))
+
+
 def processor_name() -> str:
     for line in _read(Path("/proc/cpuinfo")).splitlines():
         if line.startswith("model name"):
@@ -28,7 +33,7 @@ def cgroup_quota(
     """The tightest CPU quota on this process, in whole cores. Threads beyond it get throttled."""
     groups = {Path(line.split(":", 2)[-1].lstrip("/")) for line in _read(membership).splitlines()}
     quotas = []
-    for group in {Path(), *groups, *(parent for group in groups for parent in group.parents)}:
+    for group in {Path(), *groups, *(parent for own in groups for parent in own.parents)}:
         version_1 = root / "cpu" / group
         words = _read(root / group / "cpu.max").split() or [
             _read(version_1 / "cpu.cfs_quota_us"),

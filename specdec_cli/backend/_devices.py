@@ -142,7 +142,9 @@ def _served_by(endpoint: str) -> tuple[Device, ...]:
             f"--rpc needs a build of llama.cpp with RPC. Reinstall: {install_command('rpc')}"
         )
     find = ggml("ggml_backend_reg_get_proc_address", c_void_p, c_void_p, c_char_p)
-    add_server = ctypes.CFUNCTYPE(c_void_p, c_char_p)(find(registry, b"ggml_backend_rpc_add_server"))
+    add_server = ctypes.CFUNCTYPE(c_void_p, c_char_p)(
+        find(registry, b"ggml_backend_rpc_add_server")
+    )
     server = _library.interruptible(lambda: add_server(endpoint.encode()))
     if not server:
         raise EnvironmentFailure(

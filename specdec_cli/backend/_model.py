@@ -48,8 +48,11 @@ class LlamaModel:
             width = next(width for width in widths if width >= len(real))
             if done <= len(tokens) < done + width:
                 self._snapshot()
-            logits = self._decode(real + real[-1:] * (width - len(real)), rows=width)
-            yield from logits[max(first - done, 0) : len(real)]
+            # The output head picks its kernel by the rows asked for, so exactness asks for all.
+            unwanted = max(first - done, 0)
+            skipped = 0 if self.exact_widths else min(unwanted, width - 1)
+            logits = self._decode(real + real[-1:] * (width - len(real)), rows=width - skipped)
+            yield from logits[unwanted - skipped : len(real) - skipped]
 
     def reset(self) -> None:
         self.context.clear()

@@ -28,7 +28,9 @@ def models_named(name: str) -> list[tuple[Role, Sources]]:
     is_profile = (
         re.fullmatch(r"(?i).*\.ya?ml|[^/\\:]*(?<!\.gguf)", name) and not Path(name).is_dir()
     )
-    models = _models_of(load_profile(name)) if is_profile else [("target", (name,))]
+    models: list[tuple[Role, Sources]] = [("target", (name,))]
+    if is_profile:
+        models = _models_of(load_profile(name))
     for _, sources in models:
         check_sources(sources)
     return models

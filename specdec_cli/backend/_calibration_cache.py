@@ -1,0 +1,58 @@
+"""Calibrations on disk. One that is missing or damaged is simply measured again."""
+
+import hashlib
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from specdec_cli import _storage
+from specdec_cli.backend import _library
+from specdec_cli.backend._cores import processor_name
+from specdec_cli.backend._kernels import ALL_WIDTHS, BY_NAME
+from specdec_cli.backend._weights import Weights
+from specdec_cli.drafting._costs import Costs
+
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Calibration:
+    kernels: str
+    exact_widths: tuple[int, ...] | None  # None: logits may depend on the width.
+    costs: Costs
+    retimings: int = 0  # Costs taken on a busy machine get this many more tries on a quiet one.
+    version: int = _VERSION
+
+
+_FORMAT = TypeAdapter(Calibration)
+
+
+class CalibrationCache:
+    def __init__(self, weights: Weights, threads: int, purpose: object) -> None:
+        machine = (processor_name(), _library.build_fingerprint(), str(weights.placement), threads)
+        key = repr((_VERSION, weights.file.fingerprint, machine, purpose)).encode()
+        self._path = (
+            _storage.home() / "calibration" / f"{hashlib.sha256(key).hexdigest()[:32]}.json"
+        )
+
+    def read(self) -> Calibration | None:
+        try:
+            stored = _FORMAT.validate_json(self._path.read_bytes())
+        except (OSError, ValueError):
+            return None
+        by_width, exact = stored.costs.by_width, stored.exact_widths
+        sound = (
+            stored.kernels in BY_NAME
+            and list(by_width) == list(ALL_WIDTHS[: len(by_width) or 1])
+            and all(0 < seconds < math.inf for seconds in by_width.values())
+            and 0 < stored.costs.prefill_per_token < math.inf
+            and 0 <= stored.costs.per_row_and_token < math.inf
+            and (exact is None or (exact and list(exact) == sorted(set(exact) & set(by_width))))
+        )
+        return stored if sound else None
+
+    def write(self, calibration: Calibration) -> None:
+        with suppress(OSError), _storage.replacing(self._path) as scratch:
+            scratch.write_bytes(_FORMAT.dump_json(calibration))

@@ -1,0 +1,94 @@
+"""Measures a model: which batch widths give identical logits, and what each width costs."""
+
+import hashlib
+import random
+import statistics
+import time
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+from specdec_cli._reporter import Advance
+from specdec_cli.backend._context import Context
+from specdec_cli.backend._model import LlamaModel
+from specdec_cli.drafting._costs import Costs
+
+# Attention changes kernel at the 257th cell, so the compared rows lie on both sides of it.
+DEPTH = 250
+_SHALLOW_DEPTH = 4
+_LEAST_USEFUL_WIDTHS = 3
+
+
+class Probe:
+    """Decodes the same `span` tokens at each width.
+
+    Rounding can hide a small difference in one row. It stays in the cache, though, and grows
+    through every later row, so a whole span that agrees is no accident.
+    """
+
+    def __init__(self, context: Context, span: int, advance: Advance) -> None:
+        generator = random.Random(0)
+        self._tokens = [generator.randrange(context.vocabulary) for _ in range(DEPTH + 4 * span)]
+        self._model = LlamaModel(context)
+        self._span = span
+        self._advance = advance
+        self._seconds: dict[tuple[int, int], list[float]] = {}
+        self._prefill_seconds = 0.0
+
+    def exact_widths(self, widths: Sequence[int], most_padding: int) -> tuple[int, ...]:
+        """The narrowest useful set of widths that agree, or none."""
+        # Most kernels that fail do so without a long prompt, which is the costly part.
+        screened = widths[: most_padding + _LEAST_USEFUL_WIDTHS - 1]
+        if not self._agreeing(screened, _SHALLOW_DEPTH, most_padding):
+            return ()
+        return self._agreeing(widths, DEPTH, most_padding)
+
+    def costs(self, widths: Sequence[int]) -> Costs:
+        """`widths` are those that calls will have; others are padded up to one."""
+        for width in widths:
+            if (DEPTH, width) not in self._seconds:
+                self._run(width, DEPTH, rows=max(2 * width, 6))
+        deep = {width: statistics.median(self._seconds[DEPTH, width]) for width in widths}
+        for narrow, wide in reversed(list(pairwise(widths))):
+            # A call can only seem slower than it is, and a wider one does no less work.
+            deep[narrow] = min(deep[narrow], 1.1 * deep[wide])
+        middle = widths[len(widths) // 3]
+        self._run(middle, _SHALLOW_DEPTH, rows=3 * middle)
+        attention = min(self._seconds[DEPTH, middle]) - min(self._seconds[_SHALLOW_DEPTH, middle])
+        return Costs(
+            by_width={
+                rows: deep[next(width for width in widths if width >= rows)]
+                for rows in range(1, widths[-1] + 1)
+            },
+            context=DEPTH,
+            per_row_and_token=max(attention, 0.0) / middle / DEPTH,
+            prefill_per_token=self._prefill_seconds / DEPTH,
+            replays=self._model.context.recurrent,
+        )
+
+    def _agreeing(self, widths: Iterable[int], depth: int, most_padding: int) -> tuple[int, ...]:
+        groups: dict[bytes, list[int]] = {}
+        for width in widths:
+            groups.setdefault(self._run(width, depth, self._span), []).append(width)
+        useful = (
+            tuple(group)
+            for group in groups.values()
+            if group[0] <= most_padding and len(group) >= _LEAST_USEFUL_WIDTHS
+        )
+        return next(useful, ())
+
+    def _run(self, width: int, depth: int, rows: int) -> bytes:
+        """Decode `rows` tokens in calls of `width`; time the calls, and digest the logits."""
+        _, prefill_seconds = self._model.start(self._tokens[:depth])
+        if depth == DEPTH:
+            self._prefill_seconds = prefill_seconds
+        self._model.exact_widths = (width,)
+        certain, guesses = self._tokens[: depth + 1], self._tokens[depth + 1 : depth + rows]
+        digest = hashlib.sha256()
+        began = time.perf_counter()
+        for index, row in enumerate(self._model.score(certain, guesses, rows)):
+            if index % width == 0:
+                self._seconds.setdefault((depth, width), []).append(time.perf_counter() - began)
+            digest.update(row.data)
+            began = time.perf_counter()
+        self._advance(1)
+        return digest.digest()

@@ -1,0 +1,81 @@
+from dataclasses import asdict
+from typing import Annotated
+
+from specdec_cli._errors import CheckFailed
+from specdec_cli.commands._options import (
+    DraftOptions,
+    MeasureOptions,
+    ModelOptions,
+    OutputOptions,
+    SamplingOptions,
+    check_count,
+    command,
+    option,
+    settings_from,
+)
+
+
+@command
+def verify(
+    *,
+    models: ModelOptions,
+    drafting: DraftOptions,
+    sampling: SamplingOptions,
+    measure: MeasureOptions,
+    runs: Annotated[
+        int, option("What to measure", "--runs", "Seeds to sample with. Default: 1.", "N")
+    ] = 1,
+    output: OutputOptions,
+) -> None:
+    """Check on these models and this machine that speculation changes nothing.
+
+    Examples:
+      specdec verify
+      specdec verify -m model.gguf --draft small.gguf --no-bit-exact
+    """
+    from specdec_cli.bench import _verification
+    from specdec_cli.bench._prompts import load_prompts
+    from specdec_cli.display._console import ConsoleReporter, print_json
+    from specdec_cli.display._verification import failure_text, print_verification
+    from specdec_cli.engine._engine import Engine
+    from specdec_cli.engine._strategy import seed_of
+
+    check_count("--runs", runs)
+    settings = settings_from(models, drafting, sampling, measure, defaults={"max_tokens": 96})
+    settings = settings.changed(seed=seed_of(settings))
+    prompts = _verification.BUILT_IN_PROMPTS[: measure.limit]
+    if measure.prompts:
+        prompts = load_prompts(measure.prompts, measure.limit)
+    reporter = ConsoleReporter(output.quiet)
+    with Engine([settings], reporter) as engine:
+        encoded = [engine.encode(prompt.messages, settings) for prompt in prompts]
+        engine.load(max(map(len, encoded)))
+        bit_exact = engine.bit_exact(settings)
+        comparisons = _verification.verify(engine, encoded, settings, runs, reporter)
+
+    context = max(each.context for each in comparisons)
+    difference = max(each.max_logit_difference for each in comparisons)
+    if output.json:
+        print_json(
+            {
+                "identical": not any(each.mismatch for each in comparisons),
+                "prompts": len(prompts),
+                "tokens": sum(each.tokens for each in comparisons),
+                "max_logit_difference": difference,
+                "longest_context": context,
+                "bit_exact": bit_exact,
+                "seed": settings.seed,
+                "comparisons": [asdict(each) for each in comparisons],
+            }
+        )
+    else:
+        print_verification(comparisons, settings.seed)
+    if context <= _verification.KERNEL_BOUNDARY:
+        reporter.notice(
+            f"The longest context was {context} tokens. Attention changes kernel after "
+            f"{_verification.KERNEL_BOUNDARY}: use longer prompts or a larger -n to cover that."
+        )
+    if not any(each.drafted for each in comparisons):
+        reporter.notice("Nothing was drafted, so this compared plain decoding with itself.")
+    if failure := failure_text(comparisons, bit_exact):
+        raise CheckFailed(failure)

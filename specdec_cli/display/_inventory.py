@@ -1,0 +1,70 @@
+"""What `profiles` and `doctor` show."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from rich.filesize import decimal
+
+from specdec_cli.display._console import stdout_console
+from specdec_cli.display._tables import facts, table
+
+_BAR_CELLS = 24
+
+
+def print_profiles(profiles: Sequence[Mapping[str, Any]]) -> None:
+    rows = (
+        (
+            profile["name"] + ("" if profile["shipped"] else " (yours)"),
+            profile["description"],
+            decimal(profile["size_bytes"]) if profile["size_bytes"] else "?",
+            "yes" if profile["on_disk"] else "no",
+        )
+        for profile in profiles
+    )
+    stdout_console().print(table(("Profile", "Models", "Size", "On disk"), rows, text_columns=2))
+
+
+def print_checkup(checkup: Mapping[str, Any]) -> None:
+    console = stdout_console()
+    pair = checkup.get("pair")
+    console.print(facts([*_machine_facts(checkup), *(_pair_facts(pair) if pair else ())]))
+    if pair:
+        curve = pair["cost_curve"]
+        rows = (
+            (
+                width,
+                "━" * round(_BAR_CELLS * seconds / max(curve.values())),
+                f"{seconds * 1e3:.1f}",
+                f"{seconds / curve[1]:.2f}x",
+            )
+            for width, seconds in curve.items()
+        )
+        console.print()
+        console.print(table(("Tokens", "Cost of one call", "ms", "Against 1"), rows, 2))
+
+
+def _machine_facts(checkup: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
+    yield "specdec", checkup["version"]
+    yield "llama-cpp-python", checkup["build"]["llama_cpp_python"]
+    yield "Build", checkup["build"]["features"]
+    yield "Processor", checkup["processor"]
+    yield "Threads", checkup["threads"]
+    for device in checkup["devices"]:
+        memory = f"{decimal(device['free_bytes'])} of {decimal(device['total_bytes'])} free"
+        yield "Device", f"{device['name']}: {device['description']}, {memory}"
+    for label, key in (("Home", "home"), ("Downloads", "downloads")):
+        yield label, f"{checkup[key]['path']} ({decimal(checkup[key]['size_bytes'])})"
+
+
+def _pair_facts(pair: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
+    yield "Target", f"{pair['target']['name']} on {pair['device']}"
+    for draft in pair["drafts"]:
+        yield "Draft", f"{draft['name']}; the vocabularies match"
+    memory = pair["memory"]
+    yield (
+        "Memory needed",
+        f"{decimal(memory['weights_bytes'])} of weights, and {decimal(memory['cache_bytes'])} of "
+        f"cache for {memory['context']} tokens",
+    )
+    widths = ", ".join(map(str, pair["widths"]))
+    yield "Bit-exact", f"yes, with {pair['kernels']} kernels at widths {widths}" if widths else "no"

@@ -1,0 +1,110 @@
+"""Guesses from a draft model, with lookup as a second opinion and as a shortcut."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+
+from specdec_cli.decoding._acceptance import Proposal
+from specdec_cli.decoding._records import Guess, Round
+from specdec_cli.drafting import _odds
+from specdec_cli.drafting._draft_model import DraftModel
+from specdec_cli.drafting._lookup import Match
+from specdec_cli.drafting._lookup_drafter import LookupDrafter
+from specdec_cli.drafting._protocols import Budget, Offer
+
+SOURCE = "draft"
+_USUAL_CHANCE = 0.8
+_USUAL_CHANCE_RATE = 0.1
+_MENDED_SHARE = 0.4  # Of the tokens that lookup gets wrong, those that the model gets right.
+_WORTH_SCORING = 0.6  # Lookup guesses this likely ride along in the model's batch.
+_MOST_SCORED = 4
+_FIRST_PATIENCE = 12
+
+
+class FusedDrafter:
+    def __init__(self, model: DraftModel, lookup: LookupDrafter | None) -> None:
+        self._model = model
+        self._lookup = lookup
+        self._trust = _odds.Trust()
+        self._usual_chance = _USUAL_CHANCE
+        self._made: list[Guess] = []
+        self._idle_rounds = 0
+        self._patience = _FIRST_PATIENCE
+
+    def prepare(self, prompt: Sequence[int], budget: Budget, seconds: float) -> None:
+        if self._lookup:
+            self._lookup.prepare(prompt, budget, seconds)
+        offer = self._offer(prompt, [], budget.room)
+        if budget.prefers(offer, []) and self._model.reaches(len(prompt)):
+            self._model.read(prompt, seconds if budget.timed else math.inf)
+
+    def guesses(self, tokens: Sequence[int], budget: Budget) -> Iterator[Guess]:
+        self._model.begin_round(tokens)
+        self._made = []
+        made: list[int] = []
+        while True:
+            match, free = Match([], 0), list[Guess]()
+            if self._lookup:
+                match, free = self._lookup.continuation(tokens, made, budget.room)
+            if self._model.has_scored(made) or self._worth_calling(tokens, made, free, budget):
+                likely = takewhile(lambda guess: guess.confidence > _WORTH_SCORING, free)
+                room = min(_MOST_SCORED, budget.room - 1) if budget.timed else 0
+                ahead = [guess.token for guess in likely][:room]
+                guess = self._fuse(self._model.propose(tokens, made, ahead), match, free)
+            elif free:
+                guess = free[0]
+            else:
+                return
+            self._made.append(guess)
+            made.append(guess.token)
+            yield guess
+
+    def observe(self, finished: Round) -> None:
+        if self._lookup:
+            self._lookup.observe(finished)
+        self._idle_rounds += 1
+        # The target's own token marks one more guess than was sent.
+        for guess, token in zip(self._made, finished.tokens, strict=False):
+            if guess.source == SOURCE:
+                self._trust.learn(guess.confidence, guess.token == token)
+            if guess.token != token:
+                break
+        self._made = []
+
+    def _worth_calling(
+        self, tokens: Sequence[int], made: Sequence[int], free: Sequence[Guess], budget: Budget
+    ) -> bool:
+        if not self._model.reaches(len(tokens) + len(made)):
+            return False
+        chances = [guess.confidence for guess in free]
+        if budget.prefers(self._offer(tokens, chances, budget.room), chances):
+            self._idle_rounds = 0
+            return True
+        if self._idle_rounds >= self._patience:
+            # The text may have changed since the model was benched: forgive it, ever more rarely.
+            self._idle_rounds, self._patience = 0, 2 * self._patience
+            self._usual_chance, self._trust.shift = _USUAL_CHANCE, max(self._trust.shift, 0) / 2
+        return False
+
+    def _offer(self, tokens: Sequence[int], free: Sequence[float], room: int) -> Offer:
+        chances = [self._usual_chance] * room
+        for ahead, chance in enumerate(free):
+            if chance < _WORTH_SCORING:
+                break
+            chances[ahead] = chance + (1 - chance) * _MENDED_SHARE * self._usual_chance
+        return Offer(chances, *self._model.price(tokens))
+
+    def _fuse(self, proposal: Proposal, match: Match, free: Sequence[Guess]) -> Guess:
+        token, certainty, drawn_from = proposal
+        agreeing = match.length if match.tokens[:1] == [token] else 0
+        dissenting = match.length if free and not agreeing else 0
+        chance = self._trust.chance(_odds.of_draft(certainty, agreeing, dissenting))
+        self._usual_chance += _USUAL_CHANCE_RATE * (chance - self._usual_chance)
+        # A guess that was drawn must stand, whatever lookup thinks of it.
+        if self._lookup and dissenting and drawn_from is None:
+            against = self._lookup.trust.chance(
+                _odds.of_lookup_against_draft(dissenting, certainty)
+            )
+            if against > chance:
+                return Guess(free[0].token, free[0].source, against)
+        return Guess(token, SOURCE, chance, drawn_from)

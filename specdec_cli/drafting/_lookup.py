@@ -1,0 +1,83 @@
+"""Finds where the text so far has been seen before, at a constant cost per token."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+_INDEXED_LENGTHS = (1, 2, 3, 5, 8)
+_LONGEST_COUNTED = 24
+_SURE_LENGTH = 6  # A match this long means that a passage is being copied.
+_WINDOW = 48  # How far on from such a passage to look for the place again after an edit.
+_WINDOW_BONUS = 2
+_GAP = -1
+
+
+class Match(NamedTuple):
+    tokens: list[int]  # What came next there.
+    length: int  # How many tokens match, plus a bonus near the passage that was being copied.
+
+
+class Lookup:
+    """Searches a predicted text, the prompt and the output."""
+
+    def __init__(self, predicted: Sequence[int] = ()) -> None:
+        self._corpus = [_GAP]
+        self._after: dict[tuple[int, ...], int] = {}
+        for token in (*predicted, _GAP):
+            self._append(token)
+        self._offset = len(self._corpus)
+        self._place = 1 if predicted else None
+        self._tokens_astray = 0
+
+    def read(self, tokens: Sequence[int]) -> None:
+        """Take in the tokens that are new. The first call brings the prompt."""
+        known = len(self._corpus) - self._offset
+        for token in tokens[known:]:
+            self._append(token)
+            if known:
+                self._keep_place(token)
+
+    def match(self, guesses: Sequence[int], limit: int) -> Match:
+        """Up to `limit` tokens that may follow all that was read and then `guesses`."""
+        length, position = self._search(guesses)
+        following = self._corpus[position : position + limit]
+        return Match(list(takewhile(_GAP.__ne__, following)), length)
+
+    def _append(self, token: int) -> None:
+        end = len(self._corpus)
+        if token != _GAP:
+            for length in _INDEXED_LENGTHS:
+                self._after[tuple(self._corpus[-length:])] = end
+        self._corpus.append(token)
+
+    def _keep_place(self, token: int) -> None:
+        length, position = self._search(())
+        if length >= _SURE_LENGTH:
+            self._place, self._tokens_astray = position, 0
+        elif self._place and not self._tokens_astray and self._corpus[self._place] == token:
+            self._place += 1
+        else:
+            self._tokens_astray += 1
+
+    def _search(self, guesses: Sequence[int]) -> tuple[int, int]:
+        corpus = self._corpus
+        tail = (*corpus[-_LONGEST_COUNTED:], *guesses)[-_LONGEST_COUNTED:]
+        hits = {self._after.get(tail[-length:]) for length in _INDEXED_LENGTHS}
+        # Equal scores go to the nearest place in the window, and else to the latest.
+        candidates = [(self._matching(tail, at), 0, at) for at in hits if at]
+        if self._place and self._tokens_astray < _WINDOW:
+            window = range(self._place, min(self._place + _WINDOW, len(corpus)))
+            replaced = self._place + 1 if self._tokens_astray == 1 and not guesses else None
+            candidates += [
+                (self._matching(tail, at) + _WINDOW_BONUS, window.stop - at, at)
+                for at in window
+                if (corpus[at - 1] == tail[-1] or at == replaced) and corpus[at] != _GAP
+            ]
+        length, _, position = max(candidates, default=(0, 0, 0))
+        return length, position
+
+    def _matching(self, tail: Sequence[int], end: int) -> int:
+        length, limit = 0, min(len(tail), end)
+        while length < limit and self._corpus[end - 1 - length] == tail[-1 - length]:
+            length += 1
+        return length

@@ -1,0 +1,45 @@
+"""Guesses that the text goes on as it did where it was seen before."""
+
+from collections.abc import Iterator, Sequence
+
+from specdec_cli.decoding._records import Guess, Round
+from specdec_cli.drafting import _odds
+from specdec_cli.drafting._lookup import Lookup, Match
+from specdec_cli.drafting._protocols import Budget
+
+SOURCE = "lookup"
+
+
+class LookupDrafter:
+    def __init__(self, predicted: Sequence[int] = ()) -> None:
+        self.lookup = Lookup(predicted)
+        self.trust = _odds.Trust()
+        self._first: Guess | None = None
+
+    def prepare(self, prompt: Sequence[int], budget: Budget, seconds: float) -> None:
+        self.lookup.read(prompt)
+
+    def guesses(self, tokens: Sequence[int], budget: Budget) -> Iterator[Guess]:
+        made: list[int] = []
+        while free := self.continuation(tokens, made, budget.room)[1]:
+            yield from free
+            made += [guess.token for guess in free]
+
+    def continuation(
+        self, tokens: Sequence[int], made: Sequence[int], limit: int
+    ) -> tuple[Match, list[Guess]]:
+        self.lookup.read(tokens)
+        match = self.lookup.match(made, limit)
+        free = [
+            Guess(token, SOURCE, self.trust.chance(_odds.of_lookup(match.length + ahead)))
+            for ahead, token in enumerate(match.tokens)
+        ]
+        if not made:
+            self._first = free[0] if free else None
+        return match, free
+
+    def observe(self, finished: Round) -> None:
+        # The round's first token marks the first guess whether or not it was sent.
+        if self._first:
+            self.trust.learn(self._first.confidence, self._first.token == finished.tokens[0])
+        self._first = None

@@ -1,0 +1,38 @@
+"""What a drafter provides, and what it may ask the policy."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+from specdec_cli.decoding._records import Guess, Round
+
+
+class Offer(NamedTuple):
+    """Guesses that could be had for a price."""
+
+    chances: Sequence[float]
+    seconds_each: float
+    seconds_once: float = 0.0  # Catching up, which later rounds profit from too.
+
+
+class Budget(Protocol):
+    @property
+    def room(self) -> int:
+        """How many more guesses fit into this round."""
+
+    @property
+    def timed(self) -> bool:
+        """If not, the guesses must not depend on any timing, so that a run repeats exactly."""
+
+    def prefers(self, offer: Offer, free: Sequence[float]) -> bool:
+        """Whether the offer beats the guesses that are free, given by their chances."""
+
+
+class Drafter(Protocol):
+    def prepare(self, prompt: Sequence[int], budget: Budget, seconds: float) -> None:
+        """Spend at most `seconds` on the prompt before the first token is shown."""
+
+    def guesses(self, tokens: Sequence[int], budget: Budget) -> Iterator[Guess]:
+        """Yield lazily, and ask the budget before any step that costs time."""
+
+    def observe(self, finished: Round) -> None:
+        """Hear how the round ended."""
