@@ -55,7 +55,8 @@ def _fastest(arms: list[ArmResult]) -> ArmResult:
 
 
 def _use(arm: ArmResult) -> str:
-    sentence = f"Use `{arm.flags}`: it decodes at {arm.text} the speed of plain decoding"
+    draft = "" if "--draft" in str(arm.flags) else "the profile's draft with "
+    sentence = f"Use {draft}`{arm.flags}`: it decodes at {arm.text} the speed of plain decoding"
     if arm.quality_cost:
         share = arm.quality_cost.share_of_tokens
         sentence += f", but it is lossy, and {share:.1%} of its tokens were not the target's pick"

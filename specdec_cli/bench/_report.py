@@ -120,6 +120,10 @@ class ArmResult(Figures):
     versus_no_bit_exact: Versus | None
     samples: list[Sample]
 
+    @property
+    def label(self) -> str:
+        return self.name if self.lossless else f"{self.name} (lossy)"
+
 
 @dataclass(frozen=True)
 class GateResult:

@@ -37,7 +37,8 @@ def longest_prompt(engine: Engine, prompts: Sequence[Prompt], settings: Settings
         messages = list(prompt.messages)
         for turn in prompt.later_turns:
             messages += _exchange("...", turn)
-        answers = len(prompt.later_turns) * settings.max_tokens
+        # Read back as text, an answer can take more tokens than it was written in.
+        answers = 2 * settings.max_tokens * len(prompt.later_turns)
         return len(engine.encode(messages, settings)) + answers
 
     return max(map(length, prompts))

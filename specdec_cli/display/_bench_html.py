@@ -50,8 +50,8 @@ def as_html(report: Report) -> str:
 def _charts(report: Report) -> list[Chart]:
     own = [arm for arm in report.arms if arm.kind in ("speculative", "control")]
     return [
-        _speedups("Speed-up over plain decoding", {arm.name: arm for arm in report.arms}),
-        *(_speedups(f"By category: {arm.name}", dict(arm.categories)) for arm in own),
+        _speedups("Speed-up over plain decoding", {arm.label: arm for arm in report.arms}),
+        *(_speedups(f"By category: {arm.label}", dict(arm.categories)) for arm in own),
         *map(_acceptance, own),
         _costs(relative_costs(report)),
     ]
@@ -76,7 +76,7 @@ def _acceptance(arm: ArmResult) -> Chart:
         Bar(f"guess {place}", f"{part.accepted}/{part.drafted}", 100 * part.acceptance_rate)
         for place, part in arm.positions.items()
     ]
-    return Chart(f"Acceptance by position: {arm.name}", "Guesses kept, of those sent.", bars)
+    return Chart(f"Acceptance by position: {arm.label}", "Guesses kept, of those sent.", bars)
 
 
 def _costs(costs: dict[int, float]) -> Chart:

@@ -23,8 +23,12 @@ class Grid:
 def grids(report: Report) -> list[Grid]:
     """Those that have something to show."""
     arms = report.arms
-    every = [_by_arm, _by_category, _versus, _quality, _times, _positions]
-    return [grid for build in every if (grid := build(arms)).rows]
+    every = [
+        _by_arm(arms),
+        *(_by_category(arm) for arm in arms[1:] if len(arm.categories) > 1),
+        *(build(arms) for build in (_versus, _quality, _times, _positions)),
+    ]
+    return [grid for grid in every if grid.rows]
 
 
 def relative_costs(report: Report) -> dict[int, float]:
@@ -60,26 +64,14 @@ _FIGURE_COLUMNS = ["Speed-up (95%)", "Tok/s", "Accepted", "Rejected", "Tok/round
 
 
 def _by_arm(arms: list[ArmResult]) -> Grid:
-    rows = [[_label(arm), *_figure_cells(arm, arm)] for arm in arms]
+    rows = [[arm.label, *_figure_cells(arm, arm)] for arm in arms]
     return Grid("By arm", ["Arm", *_FIGURE_COLUMNS], rows, note=_noise_note(arms[1:]))
 
 
-def _by_category(arms: list[ArmResult]) -> Grid:
-    categories = list(arms[0].categories) if len(arms[0].categories) > 1 else []
-    shown = arms[1:]
-    if len(shown) == 1:
-        arm = shown[0]
-        rows = [[name, *_figure_cells(arm, arm.categories[name])] for name in categories]
-        title, labels = f"By category: {_label(arm)}", ["Category"]
-    else:
-        rows = [
-            [name, _label(arm), *_figure_cells(arm, arm.categories[name])]
-            for name in categories
-            for arm in shown
-        ]
-        title, labels = "By category", ["Category", "Arm"]
-    parts = [part for arm in shown for part in arm.categories.values()]
-    return Grid(title, labels + _FIGURE_COLUMNS, rows, len(labels), _noise_note(parts))
+def _by_category(arm: ArmResult) -> Grid:
+    rows = [[name, *_figure_cells(arm, part)] for name, part in arm.categories.items()]
+    note = _noise_note(list(arm.categories.values()))
+    return Grid(f"By category: {arm.label}", ["Category", *_FIGURE_COLUMNS], rows, note=note)
 
 
 def _figure_cells(arm: ArmResult, figures: Figures) -> list[str]:
@@ -101,7 +93,7 @@ def _versus(arms: list[ArmResult]) -> Grid:
         if arm.versus_no_bit_exact:
             references["plain --no-bit-exact"] = arm.versus_no_bit_exact
         for name, versus in references.items():
-            rows.append([_label(arm), name, _speedup(versus), _VERDICTS[versus.verdict]])
+            rows.append([arm.label, name, _speedup(versus), _VERDICTS[versus.verdict]])
             shown.append(versus)
     columns = ["Arm", "Against", "Speed-up (95%)", "Verdict"]
     return Grid("Against other baselines", columns, rows, 2, _noise_note(shown))
@@ -130,7 +122,7 @@ def _times(arms: list[ArmResult]) -> Grid:
 
     rows = [
         [
-            _label(arm),
+            arm.label,
             _seconds(arm.first_token_seconds),
             _seconds(arm.end_to_end_seconds),
             *shares(arm),
@@ -150,8 +142,8 @@ def _positions(arms: list[ArmResult]) -> Grid:
     def rate(arm: ArmResult, place: int) -> str:
         return f"{arm.positions[place].acceptance_rate:.0%}" if place in arm.positions else ABSENT
 
-    rows = [[_label(arm), *(rate(arm, place) for place in places)] for arm in arms if arm.positions]
-    note = "Of the guesses sent to the target at each place in a draft, the share that was kept."
+    rows = [[arm.label, *(rate(arm, place) for place in places)] for arm in arms if arm.positions]
+    note = "The share kept, of the guesses sent to the target at each place in a draft."
     return Grid("Acceptance by draft position", ["Arm", *map(str, places)], rows, note=note)
 
 
@@ -173,10 +165,6 @@ def _noise_note(comparisons: Sequence[Comparison]) -> str:
     if any(part.speedup_low is None for part in unclear):
         note += " A single measurement has no interval."
     return note + " More --runs would help."
-
-
-def _label(arm: ArmResult) -> str:
-    return arm.name if arm.lossless else f"{arm.name} (lossy)"
 
 
 def _model(model: Mapping[str, Any]) -> str:

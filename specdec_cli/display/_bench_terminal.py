@@ -1,8 +1,7 @@
 """A benchmark's report on a terminal or in a log."""
 
-from rich import box
+from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from specdec_cli.bench._report import Report
@@ -10,12 +9,13 @@ from specdec_cli.display._bench_tables import Grid, facts, grids, relative_costs
 from specdec_cli.display._console import inert_line
 
 _BAR_CELLS = 40
-_UNLIMITED_WIDTH = 1000
+_GAP = "  "
 
 
 def show_report(report: Report, console: Console) -> None:
     for name, value in facts(report).items():
-        console.print(Text.assemble((inert_line(f"{name}: "), "bold"), inert_line(value)))
+        fact = Text.assemble((inert_line(f"{name}: "), "bold"), inert_line(value))
+        console.print(fact, soft_wrap=True)
     for grid in grids(report):
         _show_grid(grid, console)
     _show_costs(relative_costs(report), console)
@@ -31,27 +31,33 @@ def show_report(report: Report, console: Console) -> None:
 
 def _heading(title: str, console: Console) -> None:
     console.print()
-    console.print(Text(inert_line(title), "bold"))
+    console.print(Text(inert_line(title), "bold"), soft_wrap=True)
 
 
 def _show_grid(grid: Grid, console: Console) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-    for index, column in enumerate(grid.columns):
-        if index < grid.labels:
-            table.add_column(column, overflow="fold", min_width=len(column))
-        else:
-            table.add_column(column, justify="right", no_wrap=True)
-    for row in grid.rows:
-        table.add_row(*(Text(inert_line(cell)) for cell in row))
-    # Names may wrap to fit a terminal, but no figure is ever cut, and a log gets whole lines.
-    full = console.measure(table, options=console.options.update(width=_UNLIMITED_WIDTH)).maximum
-    names = [max(len(row[index]) for row in grid.rows) for index in range(grid.labels)]
-    least = full - sum(max(length - 12, 0) for length in names)
-    table.width = max(least, min(full, console.width)) if console.is_terminal else full
+    """Laid out by hand, since a rich table would cut figures or chop names to fit."""
+    rows = [[inert_line(cell) for cell in row] for row in [grid.columns, *grid.rows]]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    if console.is_terminal:
+        excess = max(sum(widths) + len(_GAP) * (len(widths) - 1) - console.width, 0)
+        widths[0] = max(widths[0] - excess, len(grid.columns[0]))
+    header, *body = (_line(row, widths, grid.labels) for row in rows)
+    rule = ("-" if console.options.ascii_only else "─") * cell_len(header)
     _heading(grid.title, console)
-    console.print(table, crop=False)
+    console.print(Text("\n".join([header, rule]), "dim"), soft_wrap=True)
+    console.print(Text("\n".join(body)), soft_wrap=True)
     if grid.note:
-        console.print(Text(grid.note, "dim"))
+        console.print(Text(grid.note, "dim"), soft_wrap=True)
+
+
+def _line(row: list[str], widths: list[int], labels: int) -> str:
+    if cell_len(row[0]) > widths[0]:  # A name that does not fit stands above its figures.
+        return f"{row[0]}\n{_line(['', *row[1:]], widths, labels)}"
+    cells = []
+    for index, (cell, width) in enumerate(zip(row, widths, strict=True)):
+        padding = " " * (width - cell_len(cell))
+        cells.append(cell + padding if index < labels else padding + cell)
+    return _GAP.join(cells)
 
 
 def _show_costs(costs: dict[int, float], console: Console) -> None:

@@ -1,0 +1,96 @@
+import socket
+
+import pytest
+
+from specdec_cli._errors import BadInput, EnvironmentFailure
+from specdec_cli.bench._server import Server
+from tests.bench.fakes import FakeEngine, arm, prepared, report_of, stand_in_server
+
+
+@pytest.fixture
+def silent_url():
+    """A port of our own that refuses connections."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+def test_a_server_is_an_arm_that_fails_no_gate_and_that_our_arms_are_compared_with():
+    with stand_in_server(timings={"draft_n": 4, "draft_n_accepted": 3}) as (url, _):
+        report = report_of(FakeEngine(), servers=[Server("peer", url)], min_speedup=1.2)
+    plain, small, peer = report.arms
+    assert (peer.tokens_per_second, peer.speedup) == pytest.approx((5, 0.5))
+    assert (peer.acceptance_rate, peer.first_token_seconds, peer.identical) == (0.75, 2, False)
+    assert plain.versus["peer"].speedup == pytest.approx(2)
+    assert small.versus["peer"].categories["edit"].speedup_low == pytest.approx(3)
+    assert report.environment["servers"]["peer"]["model"] == "big.gguf"
+    assert report.failures == report.warnings == []
+
+
+def test_a_request_has_our_tokens_our_sampling_and_no_cache():
+    with stand_in_server() as (url, requests):
+        Server("peer", url).complete([7, 8], arm(temperature=0.7, seed=2**32 - 1, stop=["x"]))
+        Server("peer", url).complete([7, 8], arm())
+    sampled, greedy = requests
+    expected = {"prompt": [7, 8], "cache_prompt": False, "n_predict": 7, "stop": ["x"], "seed": 0}
+    unfiltered = {"temperature": 0.7, "top_k": 0, "top_p": 1, "min_p": 0, "repeat_penalty": 1}
+    assert sampled.items() >= (expected | unfiltered).items()
+    assert sampled["samplers"] == ["penalties", "temperature", "top_k", "top_p", "min_p"]
+    assert (greedy["samplers"], greedy["top_k"]) == (["penalties", "top_k"], 1)
+
+
+def test_a_server_that_drafts_nothing_is_pointed_out_unless_it_is_called_plain():
+    with stand_in_server() as (url, _):
+        report = report_of(FakeEngine(), servers=[Server("plain", url), Server("tuned", url)])
+    assert [result.name for result in report.arms[2:]] == ["plain (server)", "tuned"]
+    [warning] = report.warnings
+    assert "tuned drafted nothing" in warning
+
+
+def test_loopback_bypasses_the_proxy(monkeypatch, silent_url):
+    monkeypatch.setenv("http_proxy", silent_url)
+    monkeypatch.setenv("no_proxy", "")
+    with stand_in_server(context=512) as (url, _):
+        assert Server("peer", url).facts().context == 512
+
+
+def test_a_server_that_is_down_stops_everything_before_loading(silent_url):
+    engine = FakeEngine()
+    with pytest.raises(EnvironmentFailure, match=r"peer at .* does not answer"):
+        prepared(engine, servers=[Server("peer", silent_url)])
+    assert engine.loaded is None
+
+
+@pytest.mark.parametrize(
+    ("replies", "message"),
+    [
+        ({"/props": (503, {"error": {"message": "Loading model"}})}, "503 Loading model"),
+        ({"/props": (404, "<html>")}, "404 Not Found"),
+        ({"/props": (200, {"hello": 1})}, "as llama-server does"),
+        ({"/completion": (200, {"content": "x", "tokens": []})}, "/completion as llama-server"),
+    ],
+)
+def test_a_wrong_answer_is_explained(replies, message):
+    with stand_in_server(replies=replies) as (url, _), pytest.raises(EnvironmentFailure) as failure:
+        report_of(FakeEngine(), servers=[Server("peer", url)])
+    assert message in str(failure.value)
+
+
+def test_a_context_that_is_too_small_and_a_repeated_name_are_refused():
+    with stand_in_server(context=10) as (url, _):
+        with pytest.raises(BadInput, match=r"context of 10 tokens.* needs 11"):
+            prepared(FakeEngine(), servers=[Server("peer", url)])
+        with pytest.raises(BadInput, match="names peer twice"):
+            prepared(FakeEngine(), servers=[Server("peer", url)] * 2)
+
+
+def test_an_openai_style_address_is_trimmed():
+    assert Server.parse("a = http://localhost:8080/v1/") == Server("a", "http://localhost:8080")
+
+
+@pytest.mark.parametrize(
+    "text", ["http://localhost", "=http://localhost", "a=localhost:80", "a=http://localhost:port"]
+)
+def test_a_malformed_server_is_refused(text):
+    with pytest.raises(BadInput, match="expected NAME=URL"):
+        Server.parse(text)
