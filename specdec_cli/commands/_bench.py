@@ -86,7 +86,7 @@ def bench(
     check_count("--runs", runs)
     default_runs, default_tokens = _FILE_SIZE if measure.prompts else _SUITE_SIZE
     choices = itertools.product(
-        drafts or [None], _listed("-k", draft_tokens), _listed("--accept", accept)
+        _or_unset(drafts or []), _listed("-k", draft_tokens), _listed("--accept", accept)
     )
     defaults = {"max_tokens": default_tokens, "seed": 0}
     plan = Plan(
@@ -129,7 +129,12 @@ def _listed(flag: str, values: list[str] | None) -> list[str | None]:
     items = [item.strip() for value in values or [] for item in value.split(",")]
     if "" in items:
         raise BadInput(f"{flag} has an empty item. Separate its values with single commas.")
-    return [*items] if items else [None]
+    return _or_unset(items)
+
+
+def _or_unset(values: list[str]) -> list[str | None]:
+    """A flag that was not given still makes one arm, with the profile's value or the default."""
+    return [*values] if values else [None]
 
 
 def _deliver(report: "Report", exports: list[Path], output: OutputOptions) -> None:
