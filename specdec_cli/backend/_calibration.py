@@ -69,13 +69,13 @@ class Calibrator:
     def _probe(self, kernels: Kernels, most_padding: int) -> Calibration | None:
         self._weights.unload(not kernels.repack)
         title = f"Probing {self._weights.file.name} for exact widths ({kernels.name}; once only)"
-        with self._probing(kernels, title, len(self._widths) + most_padding + 3) as probe:
+        with self._probing(kernels, title, 2 * len(self._widths) + most_padding + 3) as probe:
             exact = probe.exact_widths(self._widths, most_padding)
             return Calibration(kernels.name, exact, probe.costs(exact)) if exact else None
 
     def _time(self, kernels: Kernels, widths: Sequence[int]) -> Calibration:
         title = f"Timing {self._weights.file.name} (once only)"
-        with self._probing(kernels, title, len(widths) + 1) as probe:
+        with self._probing(kernels, title, 2 * len(widths) + 1) as probe:
             return Calibration(kernels.name, None, probe.costs(widths))
 
     @contextmanager

@@ -2,7 +2,6 @@
 
 import hashlib
 import random
-import statistics
 import time
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -44,12 +43,13 @@ class Probe:
 
     def costs(self, widths: Sequence[int]) -> Costs:
         """`widths` are those that calls will have; others are padded up to one."""
-        for width in widths:
-            if (DEPTH, width) not in self._seconds:
-                self._run(width, DEPTH, rows=max(2 * width, 6))
-        deep = {width: statistics.median(self._seconds[DEPTH, width]) for width in widths}
+        # A busy machine slows several calls in a row, so each width is timed in two passes.
+        untimed = [width for width in widths if (DEPTH, width) not in self._seconds]
+        for width in (*untimed, *widths):
+            self._run(width, DEPTH, rows=width * max(4 // width, 1))
+        deep = {width: min(self._seconds[DEPTH, width]) for width in widths}
         for narrow, wide in reversed(list(pairwise(widths))):
-            # A call can only seem slower than it is, and a wider one does no less work.
+            # A wider call does no less work, though its shape may suit the kernel better.
             deep[narrow] = min(deep[narrow], 1.1 * deep[wide])
         middle = widths[len(widths) // 3]
         self._run(middle, _SHALLOW_DEPTH, rows=3 * middle)

@@ -29,8 +29,9 @@ def decode(
         position, began = len(history), clock()
         if index > 0:
             guesses = policy.draft(history, room=ending.remaining - 1)
-            rows = target.score(history, [guess.token for guess in guesses], len(guesses) + 1)
         drafted = clock()
+        if index > 0:
+            rows = target.score(history, [guess.token for guess in guesses], len(guesses) + 1)
 
         texts, given_up, accepted, rejection = [], [], 0, None
         for guess, row in zip([*guesses, None], rows, strict=False):  # row: (vocabulary,)

@@ -14,8 +14,8 @@ from specdec_cli.drafting._protocols import Budget, Offer
 
 SOURCE = "draft"
 _USUAL_CHANCE = 0.8
-_USUAL_CHANCE_RATE = 0.1
-_MENDED_SHARE = 0.4  # Of the tokens that lookup gets wrong, those that the model gets right.
+_USUAL_CHANCE_RATE = 0.15
+_MENDED_SHARE = 0.75  # Of the tokens that lookup gets wrong, those that the model gets right.
 _WORTH_SCORING = 0.6  # Lookup guesses this likely ride along in the model's batch.
 _MOST_SCORED = 4
 _FIRST_PATIENCE = 12
@@ -83,7 +83,8 @@ class FusedDrafter:
         if self._idle_rounds >= self._patience:
             # The text may have changed since the model was benched: forgive it, ever more rarely.
             self._idle_rounds, self._patience = 0, 2 * self._patience
-            self._usual_chance, self._trust.shift = _USUAL_CHANCE, max(self._trust.shift, 0) / 2
+            self._usual_chance = _USUAL_CHANCE
+            self._trust.forget(0.5)
         return False
 
     def _offer(self, tokens: Sequence[int], free: Sequence[float], room: int) -> Offer:

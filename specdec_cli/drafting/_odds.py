@@ -2,8 +2,8 @@
 
 import math
 
-_LEARNING_RATE = 0.25
-_LARGEST_SHIFT = 6.0
+_BELIEF_IN_SHIFT = {-8.0: 0.005, -3.0: 0.02, -1.0: 0.15, 0.0: 0.635, 1.0: 0.15, 2.5: 0.04}
+_FORGETTING = 0.02  # The text changes character as it goes.
 
 
 def log_odds(chance: float) -> float:
@@ -13,29 +13,49 @@ def log_odds(chance: float) -> float:
 
 # Logistic fits to the default pair's greedy output; docs/performance.md has the method.
 def of_lookup(length: int) -> float:
-    return -1.4 + 1.7 * math.log(length)
+    return -1.45 + 1.3 * math.log(length)
 
 
 def of_draft(certainty: float, agreeing: int = 0, dissenting: int = 0) -> float:
     """`agreeing` or `dissenting` is the length of lookup's match, by what it says of the guess."""
     return (
-        0.5 + 0.8 * log_odds(certainty) + 0.6 * math.log1p(agreeing) - 0.6 * math.log1p(dissenting)
+        0.3
+        + 0.95 * log_odds(certainty)
+        + 0.25 * math.log1p(agreeing)
+        - 0.15 * math.log1p(dissenting)
     )
 
 
 def of_lookup_against_draft(length: int, certainty: float) -> float:
-    return -3.0 + 1.3 * math.log(length) - 0.4 * log_odds(certainty)
+    return -3.35 + 0.7 * math.log(length) - 0.3 * log_odds(certainty)
 
 
 class Trust:
-    """Learns how far off the prior is for one source."""
+    """Learns how far off the prior is for one source, by Bayes' rule over a few shifts.
+
+    A run of confident misses sinks a useless drafter within a few rounds, while the ordinary
+    luck of a good one hardly moves it.
+    """
 
     def __init__(self) -> None:
-        self.shift = 0.0
+        self._beliefs = dict(_BELIEF_IN_SHIFT)
+        self._shift = 0.0
 
     def chance(self, prior_log_odds: float) -> float:
-        return 1 / (1 + math.exp(-prior_log_odds - self.shift))
+        return _logistic(prior_log_odds + self._shift)
 
     def learn(self, chance: float, right: bool) -> None:
-        self.shift += _LEARNING_RATE * (right - chance)
-        self.shift = max(-_LARGEST_SHIFT, min(self.shift, _LARGEST_SHIFT))
+        prior, sign = log_odds(chance) - self._shift, 1 if right else -1
+        for shift in self._beliefs:
+            self._beliefs[shift] *= _logistic(sign * (prior + shift))
+        self.forget(_FORGETTING)
+
+    def forget(self, share: float) -> None:
+        total = sum(self._beliefs.values())
+        for shift, initial in _BELIEF_IN_SHIFT.items():
+            self._beliefs[shift] = (1 - share) * self._beliefs[shift] / total + share * initial
+        self._shift = sum(shift * belief for shift, belief in self._beliefs.items())
+
+
+def _logistic(value: float) -> float:
+    return 1 / (1 + math.exp(-value))

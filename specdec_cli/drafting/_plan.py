@@ -8,8 +8,10 @@ from specdec_cli.drafting._protocols import Offer
 # A paid guess can be dropped, or followed up, once its confidence is known. That is worth more
 # than its average chance shows, so it is judged as two cases: a sure one and a doubtful one.
 _SURE = 0.97
-_SURE_SHARE_OF_CHANCE = 0.7
+_SURE_SHARE_OF_CHANCE = 0.85
 _HOPELESS = 0.02
+_FALLING_BEHIND = 0.4  # Steps that a drafter loses next round, reading its own last guess.
+_HURDLE = 0.05  # Estimates err, and choosing the best one favours those that err upwards.
 
 
 class Plan:
@@ -35,7 +37,7 @@ class Plan:
         self._guesses: list[Guess] = []
         self._reach = 1.0  # The chance that every guess so far is kept.
         self._expected = 0.0
-        self._best_gain = 0.0
+        self._best_gain = _HURDLE
         self._best_count = 0
 
     def add(self, guess: Guess) -> None:
@@ -61,6 +63,8 @@ class Plan:
         paid = share * self._outlook([sure, *rest], step)
         paid += (1 - share) * self._outlook([doubtful, *rest], step)
         catching_up = self._rate * offer.seconds_once / self._rounds_left
+        if not self._guesses:
+            catching_up += _FALLING_BEHIND * step
         return paid - step - catching_up > self._outlook(free, 0.0)
 
     def _outlook(self, chances: Sequence[float], step: float) -> float:

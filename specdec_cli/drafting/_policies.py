@@ -9,9 +9,9 @@ from specdec_cli.drafting._plan import Plan
 from specdec_cli.drafting._protocols import Drafter, Offer
 
 # The drafter may delay the first token by this share of the target's prefill.
-_PREPARATION_SHARE = 0.07
+_PREPARATION_SHARE = 0.08
 _SPEEDUP_MEMORY = 0.9
-_SHORTEST_EXPECTED_REST = 64
+_SHORTEST_EXPECTED_REST = 128
 
 
 class NoGuesses:
