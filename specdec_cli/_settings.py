@@ -84,6 +84,11 @@ class Settings(BaseModel):
     def lossless(self) -> bool:
         return self.accept != "threshold" or not self.speculates
 
+    @classmethod
+    def partial(cls, values: Mapping[str, object]) -> "Settings":
+        """For values that need not name a target."""
+        return cls.model_validate({"target": "unset", **values})
+
     def changed(self, **values: object) -> "Settings":
         return Settings.model_validate({**dict(self), **values})
 
@@ -91,7 +96,7 @@ class Settings(BaseModel):
 def first_problem(values: Mapping[str, object]) -> tuple[str, str] | None:
     """The first key of `values` that is not a valid setting, and what is wrong with it."""
     try:
-        Settings.model_validate({"target": "unset", **values})
+        Settings.partial(values)
     except ValidationError as error:
         problem = error.errors()[0]
         key = str(problem["loc"][0])

@@ -11,7 +11,7 @@ from specdec_cli.backend._calibration_cache import Calibration, CalibrationCache
 from specdec_cli.backend._context import CHUNK, Context
 from specdec_cli.backend._cores import idle_cores
 from specdec_cli.backend._kernels import ALL_WIDTHS, Kernels
-from specdec_cli.backend._probe import Probe
+from specdec_cli.backend._probe import FAR_DEPTH, Probe
 from specdec_cli.backend._weights import Weights
 
 # Past this size a CPU gets a shorter probe. The size decides, never a timing, so that the
@@ -27,9 +27,11 @@ class Calibrator:
         self._weights = weights
         self._threads = threads
         self._reporter = reporter
-        self._on_cpu = all(device.kind == "rpc" for device in weights.placement.devices)
+        placement = weights.placement
+        only_remote = all(device.kind == "rpc" for device in placement.devices)
+        self._on_cpu = only_remote or 0 <= placement.layers < weights.file.layers
         large = self._on_cpu and weights.file.parameters > _LARGE_PARAMETERS
-        self._widths, self._span = (ALL_WIDTHS[:8], 16) if large else (ALL_WIDTHS, 24)
+        self._widths, self._span = (ALL_WIDTHS[:8], 20) if large else (ALL_WIDTHS, 24)
 
     def for_target(self, *, bit_exact: bool, kernels: str | None) -> Calibration:
         """The first exact kernels in the order of preference; `kernels` are tried before it."""
@@ -38,15 +40,18 @@ class Calibrator:
             order.insert(0, (_kernels.BY_NAME[kernels], ALL_WIDTHS[-1]))
 
         def measure() -> Calibration:
-            found = filter(None, (self._probe(*candidate) for candidate in order))
-            return next(found, None) or self._time(_kernels.STOCK, self._widths)
+            for candidate in order:
+                if found := self._probe(*candidate):
+                    return found
+            if order:  # Two copies of the weights may not fit.
+                self._weights.unload(repack=False)
+            return self._time(_kernels.STOCK, self._widths)
 
         return self._cached(("target", order), measure)
 
     def for_draft(self) -> Calibration:
         """A draft's arithmetic cannot change the output, so it takes whatever is fastest."""
-        kernels = _kernels.DRAFT if self._on_cpu else _kernels.STOCK
-        return self._cached(("draft", kernels), lambda: self._time(kernels, _DRAFT_WIDTHS))
+        return self._cached("draft", lambda: self._time(_kernels.STOCK, _DRAFT_WIDTHS))
 
     def _cached(self, purpose: object, measure: Callable[[], Calibration]) -> Calibration:
         cache = CalibrationCache(self._weights, self._threads, purpose)
@@ -70,7 +75,7 @@ class Calibrator:
         self._weights.unload(not kernels.repack)
         title = f"Probing {self._weights.file.name} for exact widths ({kernels.name}; once only)"
         with self._probing(kernels, title, 2 * len(self._widths) + most_padding + 3) as probe:
-            exact = probe.exact_widths(self._widths, most_padding)
+            exact = probe.exact_widths(self._widths, most_padding, far=not self._on_cpu)
             return Calibration(kernels.name, exact, probe.costs(exact)) if exact else None
 
     def _time(self, kernels: Kernels, widths: Sequence[int]) -> Calibration:
@@ -80,8 +85,9 @@ class Calibrator:
 
     @contextmanager
     def _probing(self, kernels: Kernels, title: str, steps: int) -> Iterator[Probe]:
+        size = CHUNK + (0 if self._on_cpu else FAR_DEPTH)
         with (
-            closing(Context(self._weights, kernels, CHUNK, self._threads)) as context,
+            closing(Context(self._weights, kernels, size, self._threads)) as context,
             self._reporter.task(title, steps) as advance,
         ):
             yield Probe(context, self._span, advance)

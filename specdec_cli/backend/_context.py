@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from specdec_cli._errors import EnvironmentFailure
+from specdec_cli._errors import BadInput, EnvironmentFailure
 from specdec_cli.backend import _huge_pages, _library
 from specdec_cli.backend._kernels import WIDEST_CALL, Kernels
 from specdec_cli.backend._library import llama
@@ -41,6 +41,9 @@ class Context:
         memory.collapse()
         self._weights = weights
         self._memory = llama.llama_get_memory(self._handle)
+        if not self._memory:
+            llama.llama_free(self._handle)
+            raise BadInput(f"{weights.file.path} is an embedding model: it cannot write text.")
         self._batch = llama.llama_batch_init(CHUNK, 0, 1)
         for row in range(CHUNK):
             self._batch.n_seq_id[row] = 1
@@ -70,7 +73,13 @@ class Context:
         # Fetching the logits waits for the device, so timings include its work.
         address = ctypes.addressof(llama.llama_get_logits(self._handle).contents)
         floats = (ctypes.c_float * (rows * self.vocabulary)).from_address(address)
-        return np.frombuffer(memoryview(floats), np.float32).reshape(rows, self.vocabulary)
+        logits = np.frombuffer(memoryview(floats), np.float32).reshape(rows, self.vocabulary)
+        if not np.isfinite(logits.max()):
+            raise BadInput(
+                f"{self._weights.file.path} gives logits that are not numbers. The file is damaged "
+                "or its arithmetic overflows: fetch it again, or try another quantization."
+            )
+        return logits
 
     def use_threads(self, threads: int) -> None:
         llama.llama_set_n_threads(self._handle, threads, threads)

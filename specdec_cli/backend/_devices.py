@@ -85,9 +85,12 @@ def idle_gpu() -> str | None:
 
 
 def install_command(kind: str) -> str:
+    switch = f'CMAKE_ARGS="-D{_BUILD_SWITCH[kind]}=ON"'
+    prefix = f"$env:{switch}; &" if sys.platform == "win32" else switch
+    # Under pipx, or in an environment that is not activated, a bare `pip` is another one's.
     return (
-        f'CMAKE_ARGS="-D{_BUILD_SWITCH[kind]}=ON" pip install --force-reinstall --no-cache-dir '
-        f"--no-deps llama-cpp-python=={_library.llama.__version__}"
+        f'{prefix} "{sys.executable}" -m pip install --force-reinstall --no-cache-dir --no-deps '
+        f"llama-cpp-python=={_library.llama.__version__}"
     )
 
 

@@ -21,11 +21,9 @@ PADDED = Kernels("padded", flash_attention=False)
 FLASH_UNPACKED = Kernels("flash-unpacked", flash_attention=True, repack=False, unified_cache=True)
 PADDED_UNPACKED = Kernels("padded-unpacked", flash_attention=False, repack=False)
 STOCK = Kernels("stock", flash_attention=None)
-DRAFT = Kernels("draft", flash_attention=False)
 
 BY_NAME = {
-    kernels.name: kernels
-    for kernels in (FLASH, PADDED, FLASH_UNPACKED, PADDED_UNPACKED, STOCK, DRAFT)
+    kernels.name: kernels for kernels in (FLASH, PADDED, FLASH_UNPACKED, PADDED_UNPACKED, STOCK)
 }
 
 

@@ -11,8 +11,11 @@ from specdec_cli.backend._context import Context
 from specdec_cli.backend._model import LlamaModel
 from specdec_cli.drafting._costs import Costs
 
-# Attention changes kernel at the 257th cell, so the compared rows lie on both sides of it.
-DEPTH = 250
+# Attention works on the cache in blocks of 256 cells, and changes kernel with the second. From
+# here narrow calls stay in the first block while wide ones reach the next, so that shows too.
+DEPTH = 244
+# A GPU divides its attention differently again once the cache is long.
+FAR_DEPTH = DEPTH + 7 * 256
 _SHALLOW_DEPTH = 4
 _LEAST_USEFUL_WIDTHS = 3
 
@@ -26,19 +29,23 @@ class Probe:
 
     def __init__(self, context: Context, span: int, advance: Advance) -> None:
         generator = random.Random(0)
-        self._tokens = [generator.randrange(context.vocabulary) for _ in range(DEPTH + 4 * span)]
+        self._tokens = [
+            generator.randrange(context.vocabulary) for _ in range(FAR_DEPTH + 4 * span)
+        ]
         self._model = LlamaModel(context)
         self._span = span
         self._advance = advance
         self._seconds: dict[tuple[int, int], list[float]] = {}
         self._prefill_seconds = 0.0
 
-    def exact_widths(self, widths: Sequence[int], most_padding: int) -> tuple[int, ...]:
+    def exact_widths(self, widths: Sequence[int], most_padding: int, far: bool) -> tuple[int, ...]:
         """The narrowest useful set of widths that agree, or none."""
         # Most kernels that fail do so without a long prompt, which is the costly part.
         screened = widths[: most_padding + _LEAST_USEFUL_WIDTHS - 1]
         if not self._agreeing(screened, _SHALLOW_DEPTH, most_padding):
             return ()
+        if far:
+            widths = self._agreeing(widths, FAR_DEPTH, most_padding)
         return self._agreeing(widths, DEPTH, most_padding)
 
     def costs(self, widths: Sequence[int]) -> Costs:

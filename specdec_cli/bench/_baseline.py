@@ -11,10 +11,11 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, ValidationError
 
 from specdec_cli._errors import BadInput
+from specdec_cli._json import SCHEMA
 from specdec_cli._textfiles import read_text
 from specdec_cli.bench._arms import PLAIN_ARM
 from specdec_cli.bench._environment import WORKLOAD_SETTINGS
-from specdec_cli.bench._report import SCHEMA, Sample
+from specdec_cli.bench._report import Sample
 from specdec_cli.bench._statistics import Pair
 
 MAX_BASELINE_BYTES = 64 * 2**20

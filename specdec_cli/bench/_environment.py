@@ -1,19 +1,16 @@
 """What a benchmark ran on, in enough detail to repeat it or to compare with it."""
 
 import platform
-import subprocess
-import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import psutil
 
 from specdec_cli import __version__
 from specdec_cli._settings import Settings
+from specdec_cli.backend._cores import processor_name
 from specdec_cli.bench._prompts import Prompt
 
 # The settings that decide which tokens are generated, and so which speed-ups can be compared.
@@ -58,19 +55,7 @@ def describe_machine() -> dict[str, Any]:
             "python": platform.python_version(),
         },
         "system": f"{platform.system()} {platform.machine()}",
-        "processor": _processor(),
+        "processor": processor_name(),
         "cores": psutil.cpu_count(),
         "memory_bytes": psutil.virtual_memory().total,
     }
-
-
-def _processor() -> str:
-    """Python gives the processor's own name only on Windows."""
-    with suppress(OSError, subprocess.SubprocessError):
-        if sys.platform == "darwin":
-            command = ["sysctl", "-n", "machdep.cpu.brand_string"]
-            return subprocess.check_output(command, text=True, timeout=5).strip()
-        for line in Path("/proc/cpuinfo").read_text("utf-8", "replace").splitlines():
-            if line.startswith("model name"):
-                return line.partition(":")[2].strip()
-    return platform.processor() or platform.machine()

@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 from specdec_cli._errors import BadInput
+from specdec_cli._json import without_repeats
 from specdec_cli._textfiles import read_text
 from specdec_cli._yaml import YamlMapping, load_yaml
 from specdec_cli.prompting._messages import Message, parse_messages
@@ -47,8 +48,6 @@ def load_prompts(path: Path | None, limit: int | None) -> list[Prompt]:
 
     No path means the built-in suite: one prompt of each category, unless `limit` asks for more.
     """
-    if limit is not None and limit < 1:
-        raise BadInput("--limit should be 1 or more.")
     if path is None:
         suite = resources.files("specdec_cli.bench").joinpath("_suite.yaml").read_text("utf-8")
         prompts = _parse(_yaml_records(suite, "suite"), "suite")
@@ -75,7 +74,7 @@ def _records(text: str, path: Path) -> Iterator[Record]:
 
 def _json_records(text: str, name: str) -> Iterator[Record]:
     """One value after another, so a record may span lines and a list may hold them all."""
-    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+    decoder = json.JSONDecoder(object_pairs_hook=without_repeats)
     next_value = re.compile(r"[^\s\ufeff]")  # Joined files keep a byte order mark each.
     line, start, end = 1, 0, 0
     while found := next_value.search(text, end):
@@ -113,13 +112,6 @@ def _items(value: object, name: str, where: str) -> Iterator[Record]:
             yield item, f"{name}, line {min(item.lines.values())}"
         else:
             yield item, f"{where}, item {number}"
-
-
-def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    for key, times in Counter(key for key, _ in pairs).items():
-        if times > 1:
-            raise ValueError(f"the key {key!r:.40} is there twice. Keep only one.")
-    return dict(pairs)
 
 
 def _parse(records: Iterator[Record], name: str) -> list[Prompt]:

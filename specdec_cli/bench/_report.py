@@ -3,10 +3,9 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from specdec_cli._json import SCHEMA
 from specdec_cli.bench._arms import Kind
 from specdec_cli.bench._statistics import Pair, Speedup, Verdict, paired_speedup
-
-SCHEMA = 1
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from specdec_cli._reporter import Reporter
 from specdec_cli._settings import LOOKUP, PLAIN, Settings
@@ -41,7 +42,9 @@ class Tuning:
     trials: list[Trial]  # Fastest first.
     thread_seconds: dict[int, float]  # One small batch, by thread count.
     winner: Trial
-    speedup: Speedup | None  # Of the winner over plain decoding, on the wall clock.
+    speedup: (
+        Speedup | None
+    )  # Of the winner over plain decoding in the default setup, on the wall clock.
 
     @property
     def helps(self) -> bool:
@@ -55,7 +58,8 @@ def tune(
     runs: int,
     reporter: Reporter,
 ) -> Tuning:
-    arms = [settings.changed(draft=draft) for draft in dict.fromkeys([*drafts, (LOOKUP,)])]
+    modelless = (LOOKUP,) if settings.lookup else (PLAIN,)
+    arms = [settings.changed(draft=draft) for draft in dict.fromkeys([*drafts, modelless])]
     with Engine(arms, reporter) as engine:
         encoded = [engine.encode(prompt.messages, settings) for prompt in prompts]
         engine.load(max(map(len, encoded)))
@@ -79,9 +83,22 @@ def tune(
             if setup.get("kernels") in (None, engine.describe()["kernels"]):
                 trials += _replay(engine, arms, setup, recording, reporter)
     trials.sort(key=lambda trial: -trial.tokens_per_second)
+    pairs = _confirm(winner, encoded, runs, reporter)
     if trials[0].tokens_per_second > to_beat:
-        winner = trials[0]
-    return Tuning(trials, thread_seconds, winner, _confirm(winner, encoded, runs, reporter))
+        # Two setups may not fit into memory together, so this one runs afterwards.
+        rival = _confirm(trials[0], encoded, runs, reporter, with_plain=False)
+        if _speed(rival) > _CLEAR_GAIN * _speed(pairs):
+            winner = trials[0]
+            pairs = [
+                pair._replace(tokens=new.tokens, seconds=new.seconds)
+                for pair, new in zip(pairs, rival, strict=True)
+            ]
+    return Tuning(trials, thread_seconds, winner, paired_speedup(pairs))
+
+
+def _speed(pairs: Sequence[Pair]) -> float:
+    seconds = sum(pair.seconds for pair in pairs)
+    return seconds and sum(pair.tokens for pair in pairs) / seconds
 
 
 def _replay(
@@ -140,20 +157,23 @@ def _setups(
 
 
 def _confirm(
-    winner: Trial, prompts: Sequence[list[int]], runs: int, reporter: Reporter
-) -> Speedup | None:
-    arms = [winner.settings, winner.settings.changed(draft=PLAIN)]
+    trial: Trial,
+    prompts: Sequence[list[int]],
+    runs: int,
+    reporter: Reporter,
+    *,
+    with_plain: bool = True,
+) -> list[Pair]:
+    arms = [trial.settings, *([trial.settings.changed(draft=PLAIN)] if with_plain else [])]
     pairs: list[Pair] = []
     with Engine(arms, reporter) as engine:
         engine.load(max(map(len, prompts)))
         with reporter.task("Confirming on the wall clock", len(prompts) * runs) as advance:
-            for number, prompt in enumerate(prompts):
-                for _ in range(runs):
-                    step = -1 if len(pairs) % 2 else 1
-                    ours, plain = [Tally.of(engine.run(prompt, arm)) for arm in arms[::step]][
-                        ::step
-                    ]
-                    amounts = (ours.decoded_tokens, ours.decode_seconds)
-                    pairs.append(Pair(number, *amounts, plain.decoded_tokens, plain.decode_seconds))
-                    advance(1)
-    return paired_speedup(pairs)
+            for (number, prompt), _ in product(enumerate(prompts), range(runs)):
+                turn = -1 if len(pairs) % 2 else 1  # Neither arm always goes first.
+                tallies = [Tally.of(engine.run(prompt, arm)) for arm in arms[::turn]][::turn]
+                ours, plain = tallies[0], tallies[-1]
+                amounts = (ours.decoded_tokens, ours.decode_seconds)
+                pairs.append(Pair(number, *amounts, plain.decoded_tokens, plain.decode_seconds))
+                advance(1)
+    return pairs

@@ -91,14 +91,19 @@ def generate(
             quiet=output.quiet, explain=explain, speculating=settings.speculates, label=label
         )
         stream = None if output.json else stack.enter_context(view)
-        for finished in engine.run(tokens, settings, predicted=predicted):
-            tally.add(finished)
-            if explain:
-                rounds.append(finished)
-            if stream:
-                stream.show(finished, tally)
-            if tracer:
-                tracer.write(finished, label)
+        try:
+            for finished in engine.run(tokens, settings, predicted=predicted):
+                tally.add(finished)
+                if explain:
+                    rounds.append(finished)
+                if stream:
+                    stream.show(finished, tally)
+                if tracer:
+                    tracer.write(finished, label)
+        except KeyboardInterrupt:
+            if output.json:  # Nothing was streamed, so this is the only copy of the text.
+                print_json(_result(tally, settings, len(tokens), bit_exact) | {"partial": True})
+            raise
 
     rejections = rejection_records(rounds, label)
     if output.json:

@@ -1,5 +1,6 @@
 """The entry point: the list of commands, and how each kind of failure ends the process."""
 
+import errno
 import io
 import os
 import signal
@@ -7,6 +8,7 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
@@ -16,6 +18,7 @@ from specdec_cli._errors import EnvironmentFailure, SpecdecError
 from specdec_cli.commands._bench import bench
 from specdec_cli.commands._doctor import doctor
 from specdec_cli.commands._generate import generate
+from specdec_cli.commands._options import WholeVariables
 from specdec_cli.commands._profiles import profiles
 from specdec_cli.commands._pull import pull
 from specdec_cli.commands._tune import tune
@@ -31,7 +34,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"]},
 )
 for _command in (generate, bench, verify, tune, pull, profiles, doctor):
-    app.command()(_command)
+    app.command(cls=WholeVariables)(_command)
 
 
 def _show_version(asked: bool) -> None:
@@ -61,8 +64,11 @@ def be_verbose() -> None:
 
 
 def main() -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:  # As after `2>&-`.
+            setattr(sys, name, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115
+        elif isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors=stream.errors)
     # Left alone, the usual way to cancel a CI job would skip every clean-up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -81,6 +87,9 @@ def main() -> NoReturn:
     except MemoryError:
         _fail("Out of memory. Reduce --ctx, or take a smaller model.", EnvironmentFailure.exit_code)
     except OSError as error:
+        # This is how Windows reports a pipe whose reader has gone.
+        if sys.platform == "win32" and error.errno == errno.EINVAL and not error.filename:
+            _leave_now(_STDOUT_CLOSED)
         _fail(str(error), EnvironmentFailure.exit_code)
     except Exception as error:
         message = f"specdec has a bug: {error!r}\nRerun with --verbose for the traceback."

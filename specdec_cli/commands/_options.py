@@ -4,22 +4,37 @@ import dataclasses
 import functools
 import inspect
 import json
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from specdec_cli._errors import BadInput
 
 if TYPE_CHECKING:
     from specdec_cli._settings import Settings
 
-DEFAULT_PROFILE = "smollm2"
+
+_SHORT_FLAGS = {"draft_tokens": " (-k)", "max_tokens": " (-n)", "threads": " (-t)", "ctx": " (-c)"}
 
 
-def option(panel: str, flags: str, help: str, metavar: str | None = None) -> Any:
+class WholeVariables(TyperCommand):
+    """A variable for a repeatable option is one value; typer would split it at spaces."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for parameter in self.params:
+            if parameter.multiple and isinstance(variable := parameter.envvar, str):
+                parameter.envvar = None
+                if value := os.environ.get(variable):
+                    ctx.default_map = {**(ctx.default_map or {}), parameter.name: [value]}
+        return super().parse_args(ctx, args)
+
+
+def option(panel: str, flags: str, help: str, metavar: str = "") -> Any:
     """An option that `SPECDEC_` plus its first flag can also set."""
     names = flags.split()
     variable = "SPECDEC_" + names[0].split("/")[0].removeprefix("--").replace("-", "_").upper()
@@ -109,7 +124,9 @@ class SamplingOptions:
     repeat_penalty: Annotated[
         float | None, _sampling("--repeat-penalty", "On the last 64 tokens. Default: 1.", "X")
     ] = None
-    seed: Annotated[int | None, _sampling("--seed", "Default: drawn and reported.", "N")] = None
+    seed: Annotated[
+        int | None, _sampling("--seed", "Default: drawn and reported; 0 in bench.", "N")
+    ] = None
     threshold: Annotated[
         float | None, _speculation("--threshold", "For --accept threshold. Default: 0.3.", "X")
     ] = None
@@ -186,7 +203,7 @@ def settings_from(
 ) -> "Settings":
     """Flags and variables first, then the profile, then `defaults`. None means not given."""
     from specdec_cli._settings import LOOKUP, Settings, first_problem
-    from specdec_cli.models._profiles import load_profile
+    from specdec_cli.models._profiles import DEFAULT_PROFILE, load_profile
 
     values: dict[str, Any] = {
         name: value for group in groups for name, value in vars(group).items()
@@ -200,7 +217,8 @@ def settings_from(
     variables = _template_variables(given.pop("template_vars", []))
     if problem := first_problem(given):
         name, fault = problem
-        raise BadInput(f"--{name.replace('_', '-')} {fault}, not {given[name]!r}.")
+        flag = f"--{name.replace('_', '-')}{_SHORT_FLAGS.get(name, '')}"
+        raise BadInput(f"{flag} {fault}, not {given[name]!r}.")
     if str(given.get("draft")).isdecimal():
         raise BadInput(f"--draft takes a model. For the number of guesses: -k {given['draft']}.")
 

@@ -24,10 +24,10 @@ def pull(
       specdec pull
       specdec pull ci HuggingFaceTB/SmolLM2-360M-Instruct:Q4_0
     """
-    from specdec_cli.commands._options import DEFAULT_PROFILE
     from specdec_cli.display._console import ConsoleReporter, print_json
     from specdec_cli.models._catalogue import models_named
     from specdec_cli.models._header import read_header
+    from specdec_cli.models._profiles import DEFAULT_PROFILE
     from specdec_cli.models._resolve import resolve
 
     reporter = ConsoleReporter(output.quiet)

@@ -20,7 +20,7 @@ from specdec_cli.commands._options import (
 if TYPE_CHECKING:
     from specdec_cli._settings import Settings
 
-_SUITE_PROMPTS = 5
+_SUITE_PROMPTS = 4
 _TOKENS = 48
 
 
@@ -98,12 +98,16 @@ def _found(settings: "Settings", reporter: Reporter) -> list[tuple[str, ...]]:
     from specdec_cli.engine._files import find_files
     from specdec_cli.models._catalogue import drafts_on_disk, drafts_to_download
 
-    target, _ = find_files([settings.changed(draft="none")], reporter)
-    drafts = drafts_on_disk(target)
+    target, own = find_files([settings], reporter)
+    drafts = [*own, *drafts_on_disk(target, besides=own.values())]
+    can_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
     for sources in [] if settings.offline else drafts_to_download(target):
-        can_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
-        if can_ask and typer.confirm(f"Download {sources[0]} to try it?", err=True):
-            drafts.append(sources)
-        elif not can_ask:
+        if not can_ask:
             reporter.notice(f"{sources[0]} may pair too. It is not on disk; --draft fetches it.")
+            continue
+        try:
+            if typer.confirm(f"Download {sources[0]} to try it?", err=True):
+                drafts.append(sources)
+        except typer.Abort:
+            raise KeyboardInterrupt from None
     return drafts

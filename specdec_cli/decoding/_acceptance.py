@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from specdec_cli.decoding._records import Guess, Rejection
-from specdec_cli.decoding._sampling import Distribution, Logits, Sampler
+from specdec_cli.decoding._sampling import Distribution, Floats, Logits, Sampler
 
 # Streams of noise. The target's own picks use stream 0.
 _ACCEPT_STREAM, _REPLACE_STREAM, _FIRST_DRAFT_STREAM = 1, 2, 3
@@ -31,6 +31,9 @@ class Exact:
         self.sampler = sampler
 
     def propose(self, logits: Logits, history: Sequence[int], round_start: int) -> Proposal:
+        if self.sampler.temperature == 0:  # Building a distribution would add 6% to a draft step.
+            logits = self.sampler.penalised(logits, history)
+            return Proposal(int(logits.argmax()), _lead(logits))
         return self._sample(logits, history, stream=0)._replace(drawn_from=None)
 
     def judge(self, logits: Logits, history: Sequence[int], guess: Guess | None) -> Verdict:
@@ -44,9 +47,12 @@ class Exact:
 
     def _sample(self, logits: Logits, history: Sequence[int], stream: int) -> Proposal:
         distribution, scores = self.sampler.scores(logits, history, stream)
-        winner = scores.argmax()
-        certainty = 1 / float(np.exp(scores - scores[winner]).sum())
-        return Proposal(int(distribution.tokens[winner]), certainty, distribution)
+        return Proposal(int(distribution.tokens[scores.argmax()]), _lead(scores), distribution)
+
+
+def _lead(scores: Logits | Floats) -> float:
+    """The winner's share of the softmax."""
+    return 1 / float(np.exp(scores - scores.max()).sum())
 
 
 class RejectionSampling(Exact):

@@ -42,7 +42,7 @@ class Sampler:
     def pick(self, logits: Logits, history: Sequence[int]) -> int:
         """The token that follows `history`."""
         if self.temperature == 0:
-            return int(self._penalised(logits, history).argmax())
+            return int(self.penalised(logits, history).argmax())
         return self.draw(self.distribution(logits, history), len(history))
 
     def draw(self, distribution: Distribution, position: int, stream: int = 0) -> int:
@@ -59,7 +59,7 @@ class Sampler:
 
     def distribution(self, logits: Logits, history: Sequence[int]) -> Distribution:
         """After penalty, temperature and filters; at temperature 0, the unfiltered softmax."""
-        logits = self._penalised(logits, history)
+        logits = self.penalised(logits, history)
         temperature = self.temperature or 1.0
         best = logits.max()
         reach = np.float32(max(_NEGLIGIBLE_LOG_RATIO * temperature, -1e30))
@@ -94,7 +94,7 @@ class Sampler:
             kept &= ranked
         return kept
 
-    def _penalised(self, logits: Logits, history: Sequence[int]) -> Logits:
+    def penalised(self, logits: Logits, history: Sequence[int]) -> Logits:
         if self.repeat_penalty == 1:
             return logits
         seen = [token for token in set(history[-PENALTY_WINDOW:]) if token < len(logits)]

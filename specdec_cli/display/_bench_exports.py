@@ -10,8 +10,9 @@ from dataclasses import fields
 from pathlib import Path
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
+from specdec_cli._json import SCHEMA
 from specdec_cli._storage import replacing
-from specdec_cli.bench._report import SCHEMA, Figures, Report
+from specdec_cli.bench._report import Figures, Report
 from specdec_cli.display._bench_html import as_html
 from specdec_cli.display._bench_tables import Grid, facts, grids, relative_costs
 from specdec_cli.display._console import inert_line, json_line

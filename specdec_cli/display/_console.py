@@ -13,10 +13,10 @@ from typing import Any, TextIO
 from rich.console import Console
 from rich.text import Text
 
+from specdec_cli._json import SCHEMA
 from specdec_cli._reporter import Advance, Unit
 from specdec_cli.display._progress import ProgressBars, ProgressLines
 
-SCHEMA = 1
 # Control characters but tab and newline, direction overrides, and bytes that did not decode.
 _ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
 

@@ -35,6 +35,7 @@ class FusedDrafter:
         if self._lookup:
             self._lookup.prepare(prompt, budget, seconds)
         offer = self._offer(prompt, [], budget.room)
+        offer = offer._replace(seconds_once=max(offer.seconds_once - seconds, 0.0))
         if budget.prefers(offer, []) and self._model.reaches(len(prompt)):
             self._model.read(prompt, seconds if budget.timed else math.inf)
 

@@ -4,14 +4,16 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from huggingface_hub import constants
 
 from specdec_cli import __version__, _storage
+from specdec_cli._errors import EnvironmentFailure
 from specdec_cli._reporter import Reporter
 from specdec_cli._settings import Settings
 from specdec_cli.backend import _devices, _library
 from specdec_cli.backend._cores import processor_name, usable_cores
 from specdec_cli.engine._engine import Engine
+from specdec_cli.models._hub_cache import cache_root
+from specdec_cli.models._space import format_size
 
 
 def check_machine() -> dict[str, Any]:
@@ -28,23 +30,28 @@ def check_machine() -> dict[str, Any]:
             for device in (cpu, *_devices.accelerators())
         ],
         "home": _folder(_storage.home()),
-        "downloads": _folder(Path(constants.HF_HUB_CACHE)),
+        "downloads": _folder(cache_root()),
     }
 
 
 def check_models(settings: Settings, reporter: Reporter) -> dict[str, Any]:
     with Engine([settings], reporter) as engine:
-        engine.load(longest_prompt=0)
         files = [engine.target_file, *engine.draft_files.values()]
+        context = min(settings.ctx or settings.max_tokens + 1, engine.target_file.trained_context)
+        weights = sum(file.size_bytes for file in files)
+        cache = context * sum(file.kv_bytes_per_token for file in files)
+        try:
+            engine.load(longest_prompt=1)
+        except EnvironmentFailure as failure:
+            raise EnvironmentFailure(
+                f"{failure}\nThese models need {format_size(weights)} for weights, and "
+                f"{format_size(cache)} for {context} tokens of context."
+            ) from failure
         return engine.describe() | {
             "compatible": True,  # A pair that does not match was refused above.
             "bit_exact": engine.bit_exact(settings),
             "cost_curve": engine.cost_curve(),
-            "memory": {
-                "context": engine.context,
-                "weights_bytes": sum(file.size_bytes for file in files),
-                "cache_bytes": engine.context * sum(file.kv_bytes_per_token for file in files),
-            },
+            "memory": {"context": context, "weights_bytes": weights, "cache_bytes": cache},
         }
 
 

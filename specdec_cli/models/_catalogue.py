@@ -1,7 +1,7 @@
 """What the profiles and the disk have to offer: for `pull`, `profiles` and `tune`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -51,7 +51,7 @@ def describe(profile: Profile) -> dict[str, Any]:
     }
 
 
-def drafts_on_disk(target: Header) -> list[Sources]:
+def drafts_on_disk(target: Header, besides: Iterable[Header]) -> list[Sources]:
     """The smallest few that pair with the target: beside it, converted, or downloaded."""
     paths = [
         *(on_disk(sources, "draft") for _, sources in _profile_drafts()),
@@ -65,6 +65,8 @@ def drafts_on_disk(target: Header) -> list[Sources]:
             if path.stat().st_size < _LARGEST_DRAFT_SHARE * target.size_bytes:
                 check_pair(target, draft := read_header(path))
                 found.setdefault(draft.fingerprint, draft)
+    for known in besides:
+        found.pop(known.fingerprint, None)
     smallest = sorted(found.values(), key=lambda draft: draft.size_bytes)[:_MOST_DRAFTS]
     return [(str(draft.path),) for draft in smallest]
 
@@ -81,16 +83,12 @@ def drafts_to_download(target: Header) -> list[Sources]:
 
 def _profile_drafts() -> Iterator[tuple[Settings, Sources]]:
     for profile in list_profiles(SilentReporter()):
-        if (settings := _settings_of(profile)).uses_draft_model:
+        if (settings := Settings.partial(profile.values)).uses_draft_model:
             yield settings, settings.draft
 
 
-def _settings_of(profile: Profile) -> Settings:
-    return Settings.model_validate({"target": "unset", **profile.values})
-
-
 def _models_of(profile: Profile) -> list[tuple[Role, Sources]]:
-    settings = _settings_of(profile)
+    settings = Settings.partial(profile.values)
     models: list[tuple[Role, Sources]] = []
     if "target" in profile.values:
         models.append(("target", settings.target))

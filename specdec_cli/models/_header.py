@@ -24,6 +24,7 @@ class Header:
     architecture: str
     size_bytes: int  # all shards
     parameters: int
+    layers: int
     trained_context: int
     quant: str
     kv_bytes_per_token: int  # an estimate, for an F16 cache
@@ -54,6 +55,7 @@ def read_header(path: Path) -> Header:
         architecture=architecture,
         size_bytes=sum(shard.size_bytes for shard in shards),
         parameters=sum(tensors.values()),
+        layers=_count(metadata, f"{architecture}.block_count"),
         trained_context=trained_context,
         quant=_QUANT_NAMES.get(_count(metadata, "general.file_type", -1), "unknown"),
         kv_bytes_per_token=_kv_bytes_per_token(metadata, architecture),

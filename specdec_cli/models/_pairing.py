@@ -57,7 +57,7 @@ def _shown(token: bytes) -> str:
 def _suggestions(target: Header) -> Iterator[str]:
     """Drafts on disk that pair, then those listed for a target of the same family name."""
     profiles = [
-        (profile.name, Settings.model_validate({"target": "unset", **profile.values}))
+        (profile.name, Settings.partial(profile.values))
         for profile in list_profiles(SilentReporter())
     ]
     unchecked = []

@@ -107,7 +107,7 @@ class _Entries:
             if given[key] is None:
                 problem = "has no value. Give it one, or remove the line"
             raise self._error(key, problem.replace("a valid tuple", "text, or a list of texts"))
-        validated = Settings.model_validate({"target": "unset", **given})
+        validated = Settings.partial(given)
         values = {key: getattr(validated, key) for key in given}
         for key in values.keys() & {"target", "draft"}:
             try:

@@ -62,7 +62,7 @@ def profile_path_for(name: str) -> Path:
 def save_profile(name: str, values: Mapping[str, object], description: str) -> Path:
     """Write `values`, which are keys of Settings, replacing the user's profile of that name."""
     path = profile_path_for(name)
-    validated = Settings.model_validate({"target": "unset", **values})
+    validated = Settings.partial(values)
     document: dict[str, object] = {"version": VERSION, "description": description}
     for key in values:
         value = getattr(validated, key)

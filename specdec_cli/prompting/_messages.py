@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from specdec_cli._errors import BadInput
+from specdec_cli._json import without_repeats
 from specdec_cli.prompting._sources import name_of, read_source
 
 Message = dict[str, Any]
@@ -21,7 +22,7 @@ def read_messages(path: Path) -> list[Message]:
     if not text.strip():
         raise BadInput(f"{where} is empty. Write a JSON list such as [{_EXAMPLE}].")
     try:
-        data = json.loads(text, object_pairs_hook=_without_repeats)
+        data = json.loads(text, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         raise BadInput(
             f"{where}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}).\n"
@@ -109,12 +110,3 @@ def _check_values(value: object, where: str, depth: int) -> None:
 
 def _too_deep(where: str) -> BadInput:
     return BadInput(f"{where} is nested more than {MAX_NESTING} levels deep. Flatten it.")
-
-
-def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    unique: dict[str, object] = {}
-    for key, value in pairs:
-        if key in unique:
-            raise ValueError(f"one object has the key {key!r:.40} twice. Keep only one.")
-        unique[key] = value
-    return unique

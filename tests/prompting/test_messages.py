@@ -48,7 +48,7 @@ def test_the_other_forms_of_the_api_become_plain_text():
         ('[{"role": "user", "content": 7}]', "must be text"),
         ('[{"role": "user", "content": [{"type": "image_url"}]}]', "not text"),
         ('[{"role": "user", "content": " "}]', "blank"),
-        ('[{"role": "user", "content": "a", "content": "b"}]', "'content' twice"),
+        ('[{"role": "user", "content": "a", "content": "b"}]', "'content' is there twice"),
         (r'[{"role": "user", "content": "\ud83e"}]', "half of a character"),
         ('[{"role": "user", "content": "a", "x": ' + "[" * 40 + "]" * 40 + "}]", "nested"),
         pytest.param("[" * 100_000, "nested", id="endless nesting"),

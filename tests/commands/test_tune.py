@@ -1,0 +1,43 @@
+import pytest
+
+from specdec_cli.bench._replay import ReplayedTarget
+from specdec_cli.decoding._acceptance import Exact
+from specdec_cli.decoding._ending import Ending
+from specdec_cli.decoding._loop import decode
+from specdec_cli.decoding._sampling import Sampler
+from specdec_cli.decoding._tally import Tally
+from tests.support.table_models import Scripted, costs_of, letter
+from tests.support.tiny_models import write_tiny_model
+
+
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_a_replay_gives_the_recorded_tokens_and_charges_the_calibrated_cost(temperature):
+    text = [1, 2, 3, 4, 5, 6, 7, 8]
+    target = ReplayedTarget(text, 9, costs_of(lambda width: 1000.0 * (1 + width)))
+    policy = Scripted(lambda tokens: text[len(tokens) :][:2])
+    rule, ending = Exact(Sampler(temperature, repeat_penalty=1.3)), Ending(letter, (), (), 7, 7)
+    tally = Tally.of(decode(target, text[:1], policy, rule, ending, target.clock))
+    assert tally.tokens == text[1:]
+    assert tally.verify_seconds == pytest.approx(8000, rel=0.01)
+
+
+def test_it_finds_drafts_that_pair_and_saves_a_profile_that_runs(specdec, hub, tmp_path):
+    target = write_tiny_model(tmp_path / "models" / "SmolLM2-9B-tiny.gguf")
+    write_tiny_model(target.with_name("fits.gguf"), quant="Q8_0")
+    write_tiny_model(target.with_name("alien.gguf"), quant="Q8_0", tokenizer="other")
+    flags = ("--limit", 2, "-n", 16, "--temp", 0.5, "-t", 1, "--save", "mine")
+    result = specdec.json("tune", "-m", target, *flags)
+    assert {trial["draft"] for trial in result["trials"]} == {"fits", "lookup"}
+    assert (result["winner"]["temperature"], hub.requests) == (0.5, [])
+    assert not {"seed", "max_tokens"} & set(result["winner"])
+    assert len(specdec.json("generate", "Hi", "--profile", "mine", "-n", 5)["tokens"]) == 5
+
+
+def test_it_reports_in_words(specdec, pair):
+    out, _ = specdec("tune", *pair, "--limit", 2, "-n", 16)
+    assert all(word in out for word in ("draft", "lookup", "wall clock", "--save"))
+
+
+def test_a_bad_profile_name_is_refused_before_any_work(specdec, hub):
+    assert "cannot name a profile" in specdec("tune", "--save", "../x", code=2)[1]
+    assert hub.requests == []
