@@ -14,7 +14,7 @@ from specdec_cli.drafting._protocols import Budget, Offer
 
 SOURCE = "draft"
 _USUAL_CHANCE = 0.8
-_USUAL_CHANCE_RATE = 0.15
+_USUAL_CHANCE_RATE = 0.3
 _MENDED_SHARE = 0.75  # Of the tokens that lookup gets wrong, those that the model gets right.
 _WORTH_SCORING = 0.6  # Lookup guesses this likely ride along in the model's batch.
 _MOST_SCORED = 4

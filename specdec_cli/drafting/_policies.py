@@ -10,7 +10,7 @@ from specdec_cli.drafting._protocols import Drafter, Offer
 
 # The drafter may delay the first token by this share of the target's prefill.
 _PREPARATION_SHARE = 0.08
-_SPEEDUP_MEMORY = 0.9
+_SPEEDUP_MEMORY = 0.95
 _SHORTEST_EXPECTED_REST = 128
 
 
@@ -91,7 +91,10 @@ class CostAware:
         self._curve.observe(len(finished.guesses) + 1, context, finished.verify_seconds - replay)
         rolled_back = self._curve.costs.replays and finished.rejection
         self._replayed = len(finished.tokens) if rolled_back else 0
-        calls = (finished.draft_seconds + finished.verify_seconds) / self._curve.seconds(1, context)
+        verifying = self._curve.seconds(len(finished.guesses) + 1, context) + replay
+        # Drafting beyond that was catching up, which says nothing about the rounds to come.
+        drafting = min(finished.draft_seconds, verifying / 2)
+        calls = (drafting + verifying) / self._curve.seconds(1, context)
         self._generated += len(finished.tokens)
         self._recent_tokens = _SPEEDUP_MEMORY * self._recent_tokens + len(finished.tokens)
         self._recent_calls = _SPEEDUP_MEMORY * self._recent_calls + calls
