@@ -94,6 +94,23 @@ def test_it_drafts_less_where_a_rejection_forces_a_replay():
     assert mean_length(with_replay) < 0.8 * mean_length(race(stepped, mediocre)[0])
 
 
+def test_a_slow_spell_moves_the_whole_curve_and_keeps_its_shape():
+    curve = CostCurve(costs_of(stepped))
+    for _ in range(20):
+        curve.observe(6, 0, 2 * stepped(6))
+    assert [curve.seconds(width, 0) / stepped(width) for width in (1, 2, 6, 16)] == pytest.approx(
+        [2] * 4, rel=0.05
+    )
+
+
+def test_one_stall_does_not_rewrite_the_curve():
+    curve = CostCurve(costs_of(stepped))
+    for width in (1, 2, 4, 6) * 5:
+        curve.observe(width, 0, stepped(width))
+    curve.observe(4, 0, 100 * stepped(4))
+    assert curve.seconds(4, 0) < 1.15 * stepped(4)
+
+
 def test_context_steepens_the_curve():
     curve = CostCurve(costs_of(flat, per_row_and_token=1e-3, context=250))
     assert curve.seconds(8, 250) == flat(8)
