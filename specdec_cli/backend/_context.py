@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
-from specdec_cli.backend import _huge_pages, _library
+from specdec_cli.backend import _library
 from specdec_cli.backend._kernels import WIDEST_CALL, Kernels
 from specdec_cli.backend._library import llama
 from specdec_cli.backend._weights import Weights
@@ -34,11 +34,9 @@ class Context:
         params.swa_full = True  # Otherwise a rollback over evicted cells reports success.
         params.offload_kqv = params.op_offload = bool(weights.placement.devices)
         params.no_perf = True
-        memory = _huge_pages.NewMemory()
         self._handle = _library.interruptible(lambda: llama.llama_init_from_model(model, params))
         if not self._handle:
             raise weights.failure(f"make a context of {size} tokens for")
-        memory.collapse()
         self._weights = weights
         self._memory = llama.llama_get_memory(self._handle)
         if not self._memory:

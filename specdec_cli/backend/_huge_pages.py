@@ -1,7 +1,7 @@
-"""Puts weights and caches on huge pages, where Linux offers them.
+"""Puts weights on huge pages, where Linux offers them.
 
-Decoding streams every weight through the processor for every token. On small pages a tenth of
-that time goes to translating addresses. The arithmetic stays the same.
+Decoding streams every weight through the processor for every token. On small pages up to a tenth
+of that time goes to translating addresses. Caches are left alone: huge pages slow attention.
 """
 
 import ctypes
@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 _SWITCH = Path("/sys/kernel/mm/transparent_hugepage/enabled")
-_MADV_HUGEPAGE, _MADV_COLLAPSE = 14, 25
+_MADV_HUGEPAGE = 14
 _SMALLEST_REGION = 8 << 20
 
 
@@ -27,16 +27,9 @@ class NewMemory:
 
     def advise(self) -> None:
         """For memory that is yet to be touched."""
-        self._madvise(_MADV_HUGEPAGE)
-
-    def collapse(self) -> None:
-        """For memory that is in use already. Kernels before 6.1 do it later, by themselves."""
-        self._madvise(_MADV_HUGEPAGE)
-        self._madvise(_MADV_COLLAPSE)
-
-    def _madvise(self, advice: int) -> None:
         for start, end in _regions() - self._before:
-            ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), advice)
+            size = ctypes.c_size_t(end - start)
+            ctypes.CDLL(None).madvise(ctypes.c_void_p(start), size, _MADV_HUGEPAGE)
 
 
 def _offered() -> bool:
