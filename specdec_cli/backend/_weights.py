@@ -7,7 +7,7 @@ from typing import Protocol
 
 from specdec_cli._errors import BadInput, EnvironmentFailure, SpecdecError
 from specdec_cli._reporter import Reporter
-from specdec_cli.backend import _huge_pages, _library
+from specdec_cli.backend import _library
 from specdec_cli.backend._devices import Placement
 from specdec_cli.backend._library import llama
 
@@ -23,8 +23,6 @@ class ModelFile(Protocol):
     def fingerprint(self) -> str: ...
     @property
     def parameters(self) -> int: ...
-    @property
-    def size_bytes(self) -> int: ...
     @property
     def layers(self) -> int: ...
 
@@ -71,16 +69,6 @@ class Weights:
         params.devices = ctypes.addressof(devices)
         params.n_gpu_layers = self.placement.layers
         params.use_extra_bufts = repack
-        memory = _huge_pages.NewMemory()
-
-        def on_progress(done: float, _user_data: object) -> bool:
-            if done == 0:  # The buffers exist, and nothing has been read into them yet.
-                memory.advise()
-            return True
-
-        params.progress_callback = llama.llama_progress_callback(on_progress)
-        if not handles and _huge_pages.worth_copying(self.file.size_bytes):
-            params.load_mode = llama.LLAMA_LOAD_MODE_NONE
         path = os.fsencode(self.file.path)
         handle = _library.interruptible(lambda: llama.llama_model_load_from_file(path, params))
         if not handle:
