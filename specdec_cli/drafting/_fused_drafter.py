@@ -64,12 +64,7 @@ class FusedDrafter:
         if self._lookup:
             self._lookup.observe(finished)
         self._idle_rounds += 1
-        # The target's own token marks one more guess than was sent.
-        for guess, token in zip(self._made, finished.tokens, strict=False):
-            if guess.source == SOURCE:
-                self._trust.learn(guess.confidence, guess.token == token)
-            if guess.token != token:
-                break
+        self._trust.learn(self._made, finished.tokens, SOURCE)
         self._made = []
 
     def _worth_calling(

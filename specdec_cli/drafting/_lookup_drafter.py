@@ -14,7 +14,7 @@ class LookupDrafter:
     def __init__(self, predicted: Sequence[int] = ()) -> None:
         self.lookup = Lookup(predicted)
         self.trust = _odds.Trust()
-        self._first: Guess | None = None
+        self._offered: list[Guess] = []
 
     def prepare(self, prompt: Sequence[int], budget: Budget, seconds: float) -> None:
         self.lookup.read(prompt)
@@ -35,11 +35,9 @@ class LookupDrafter:
             for ahead, token in enumerate(match.tokens)
         ]
         if not made:
-            self._first = free[0] if free else None
+            self._offered = free
         return match, free
 
     def observe(self, finished: Round) -> None:
-        # The round's first token marks the first guess whether or not it was sent.
-        if self._first:
-            self.trust.learn(self._first.confidence, self._first.token == finished.tokens[0])
-        self._first = None
+        self.trust.learn(self._offered, finished.tokens, SOURCE)
+        self._offered = []

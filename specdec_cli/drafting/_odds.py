@@ -1,6 +1,9 @@
 """How likely a guess is to be kept: a fitted prior, shifted by how this run's guesses fare."""
 
 import math
+from collections.abc import Sequence
+
+from specdec_cli.decoding._records import Guess
 
 _BELIEF_IN_SHIFT = {-8.0: 0.005, -3.0: 0.02, -1.0: 0.15, 0.0: 0.635, 1.0: 0.15, 2.5: 0.04}
 _FORGETTING = 0.02  # The text changes character as it goes.
@@ -44,11 +47,18 @@ class Trust:
     def chance(self, prior_log_odds: float) -> float:
         return _logistic(prior_log_odds + self._shift)
 
-    def learn(self, chance: float, right: bool) -> None:
-        prior, sign = log_odds(chance) - self._shift, 1 if right else -1
-        for shift in self._beliefs:
-            self._beliefs[shift] *= _logistic(sign * (prior + shift))
-        self.forget(_FORGETTING)
+    def learn(self, guesses: Sequence[Guess], tokens: Sequence[int], source: str) -> None:
+        """The tokens mark each guess up to the first wrong one, whether or not it was sent."""
+        applied = self._shift
+        for guess, token in zip(guesses, tokens, strict=False):
+            if guess.source == source:
+                prior = log_odds(guess.confidence) - applied
+                sign = 1 if guess.token == token else -1
+                for shift in self._beliefs:
+                    self._beliefs[shift] *= _logistic(sign * (prior + shift))
+                self.forget(_FORGETTING)
+            if guess.token != token:
+                break
 
     def forget(self, share: float) -> None:
         total = sum(self._beliefs.values())
