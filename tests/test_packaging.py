@@ -25,5 +25,6 @@ def test_the_wheel_runs_outside_the_checkout_with_its_profiles_and_suite(tmp_pat
     assert {path.name for path in paths} == {path.name for path in (ROOT / "profiles").iterdir()}
     assert all(path.is_relative_to(tmp_path.resolve()) for path in paths)
     model = write_tiny_model(tmp_path / "m.gguf")
+    assert len(run("generate", "Hello", "-m", model, "-t", "1", "-n", "4")["tokens"]) == 4
     report = run("bench", "-m", model, "-t", "1", "-n", "4", "--runs", "1")
     assert len(report["arms"][1]["categories"]) == 7

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
+from operator import eq
 
 from specdec_cli.decoding._acceptance import Exact, Proposal
 from specdec_cli.decoding._protocols import Model
@@ -64,6 +66,9 @@ class DraftModel:
         behind = len(tokens) - self._read
         return step, self._curve.seconds(behind, len(tokens)) - step if behind > 1 else 0.0
 
+    def forget_timings(self) -> None:
+        self._curve = CostCurve(self._curve.costs)
+
     def propose(
         self, tokens: Sequence[int], made: Sequence[int], likely: Sequence[int]
     ) -> Proposal:
@@ -71,7 +76,8 @@ class DraftModel:
         if self.has_scored(made):
             row = next(self._rows)
         else:
-            width = len(tokens) - self._read + 1 if made else len(tokens) - self._read
+            fed = sum(takewhile(bool, map(eq, self._fed, made)))
+            width = max(len(tokens) - self._read + len(made) - fed, 1)
             began = self._clock()
             self._fed, self._read = [*made, *likely], len(tokens)
             self._rows = self._model.score(tokens, self._fed, len(likely) + 1)

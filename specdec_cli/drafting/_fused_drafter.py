@@ -77,10 +77,11 @@ class FusedDrafter:
             self._idle_rounds = 0
             return True
         if self._idle_rounds >= self._patience:
-            # The text may have changed since the model was benched: forgive it, ever more rarely.
+            # A hard passage or a stall may have benched the model: forgive it, ever more rarely.
             self._idle_rounds, self._patience = 0, 2 * self._patience
             self._usual_chance = _USUAL_CHANCE
             self._trust.forget(0.5)
+            self._model.forget_timings()
         return False
 
     def _offer(self, tokens: Sequence[int], free: Sequence[float], room: int) -> Offer:

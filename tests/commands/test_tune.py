@@ -1,11 +1,18 @@
-import pytest
+from types import SimpleNamespace
 
+import pytest
+import typer
+
+from specdec_cli._reporter import SilentReporter
+from specdec_cli._settings import Settings
 from specdec_cli.bench._replay import ReplayedTarget
+from specdec_cli.commands import _tune
 from specdec_cli.decoding._acceptance import Exact
 from specdec_cli.decoding._ending import Ending
 from specdec_cli.decoding._loop import decode
 from specdec_cli.decoding._sampling import Sampler
 from specdec_cli.decoding._tally import Tally
+from specdec_cli.models import _catalogue
 from tests.support.table_models import Scripted, costs_of, letter
 from tests.support.tiny_models import write_tiny_model
 
@@ -41,3 +48,15 @@ def test_it_reports_in_words(specdec, pair):
 def test_a_bad_profile_name_is_refused_before_any_work(specdec, hub):
     assert "cannot name a profile" in specdec("tune", "--save", "../x", code=2)[1]
     assert hub.requests == []
+
+
+@pytest.mark.parametrize(("terminal", "answer"), [(True, True), (True, False), (False, None)])
+def test_a_download_is_asked_about_only_on_a_terminal(terminal, answer, tmp_path, hub, monkeypatch):
+    target = write_tiny_model(tmp_path / "SmolLM2-9B-tiny.gguf")
+    source, questions, reporter = ("owner/draft:Q8_0",), [], SilentReporter()
+    monkeypatch.setattr(_catalogue, "drafts_to_download", lambda target: [source])
+    monkeypatch.setattr(typer, "confirm", lambda text, err: questions.append(text) or answer)
+    stream = SimpleNamespace(isatty=lambda: terminal)
+    monkeypatch.setattr(_tune, "sys", SimpleNamespace(stdin=stream, stderr=stream))
+    assert _tune._found(Settings(target=str(target)), reporter) == ([source] if answer else [])
+    assert (len(questions), len(reporter.notices)) == ((1, 0) if terminal else (0, 1))

@@ -111,6 +111,15 @@ def test_one_stall_does_not_rewrite_the_curve():
     assert curve.seconds(4, 0) < 1.15 * stepped(4)
 
 
+def test_a_stall_in_the_drafts_first_call_does_not_bench_it_for_good():
+    clock = Clock()
+    draft = TableModel(GOOD_DRAFT, clock, lambda width: 0.15)
+    policy = CostAware(model_drafter(draft, RULE), costs_of(stepped), ())
+    draft.cost = lambda width: 5 if len(draft.widths) == 1 else 0.15
+    run(TableModel(TABLE, clock, stepped), [0, 1], policy, RULE, TOKENS)
+    assert len(draft.widths) > TOKENS / 2
+
+
 def test_context_steepens_the_curve():
     curve = CostCurve(costs_of(flat, per_row_and_token=1e-3, context=250))
     assert curve.seconds(8, 250) == flat(8)
@@ -138,6 +147,15 @@ def test_the_draft_scores_lookups_continuation_in_one_batch():
     rounds = run(TableModel(TABLE), [0, 1], CostAware(drafter, costs_of(flat), ()), RULE, 60)
     assert Tally.of(rounds).total.rejected == 0
     assert len(draft.widths) < Tally.of(rounds).total.drafted / 2
+
+
+def test_lookup_earns_trust_from_every_guess_of_a_round():
+    answer = Tally.of(run(TableModel(TABLE), [0, 1], NoGuesses(), RULE, 60)).tokens
+    lookup = LookupDrafter(answer)
+    rounds = run(TableModel(TABLE), [0, 1], FixedLength(lookup, 60), RULE, 50)
+    lookup.observe(rounds[-1])
+    assert len(rounds) == 2
+    assert lookup.trust.chance(0.0) > 0.65
 
 
 def test_the_target_carries_on_when_the_text_outgrows_the_draft():
