@@ -13,11 +13,11 @@ from specdec_cli.drafting._lookup_drafter import LookupDrafter
 from specdec_cli.drafting._protocols import Budget, Offer
 
 SOURCE = "draft"
-_USUAL_CHANCE = 0.8
+_USUAL_CHANCE = 0.75
 _USUAL_CHANCE_RATE = 0.3
 _MENDED_SHARE = 0.75  # Of the tokens that lookup gets wrong, those that the model gets right.
 _WORTH_SCORING = 0.6  # Lookup guesses this likely ride along in the model's batch.
-_MOST_SCORED = 4
+_MOST_SCORED = 7
 _FIRST_PATIENCE = 12
 
 

@@ -9,6 +9,7 @@ _LONGEST_COUNTED = 24
 _SURE_LENGTH = 6  # A match this long means that a passage is being copied.
 _WINDOW = 48  # How far on from such a passage to look for the place again after an edit.
 _WINDOW_BONUS = 2
+_REPLACEMENT_LENGTH = 5  # A swap recurs about as often as a match of this length holds.
 _GAP = -1
 
 
@@ -28,6 +29,7 @@ class Lookup:
         self._offset = len(self._corpus)
         self._place = 1 if predicted else None
         self._tokens_astray = 0
+        self._replacements: dict[int, int] = {}  # Tokens swapped in a copy, as in a rename.
 
     def read(self, tokens: Sequence[int]) -> None:
         """Take in the tokens that are new. The first call brings the prompt."""
@@ -40,8 +42,12 @@ class Lookup:
     def match(self, guesses: Sequence[int], limit: int) -> Match:
         """Up to `limit` tokens that may follow all that was read and then `guesses`."""
         length, position = self._search(guesses)
-        following = self._corpus[position : position + limit]
-        return Match(list(takewhile(_GAP.__ne__, following)), length)
+        following = list(takewhile(_GAP.__ne__, self._corpus[position : position + limit]))
+        if length >= _SURE_LENGTH and following:
+            if following[0] in self._replacements:
+                return Match([self._replacements[following[0]]], _REPLACEMENT_LENGTH)
+            following = list(takewhile(lambda token: token not in self._replacements, following))
+        return Match(following, length)
 
     def _append(self, token: int) -> None:
         end = len(self._corpus)
@@ -53,6 +59,9 @@ class Lookup:
     def _keep_place(self, token: int) -> None:
         length, position = self._search(())
         if length >= _SURE_LENGTH:
+            self._replacements.pop(token, None)  # This time it was copied as it stood.
+            if self._tokens_astray == 1 and position - 2 == self._place:
+                self._replacements[self._corpus[position - 2]] = self._corpus[-2]
             self._place, self._tokens_astray = position, 0
         elif self._place and not self._tokens_astray and self._corpus[self._place] == token:
             self._place += 1
@@ -69,12 +78,17 @@ class Lookup:
             window = range(self._place, min(self._place + _WINDOW, len(corpus)))
             replaced = self._place + 1 if self._tokens_astray == 1 and not guesses else None
             candidates += [
-                (self._matching(tail, at) + _WINDOW_BONUS, window.stop - at, at)
+                (self._matching_across_a_swap(tail, at) + _WINDOW_BONUS, window.stop - at, at)
                 for at in window
                 if (corpus[at - 1] == tail[-1] or at == replaced) and corpus[at] != _GAP
             ]
         length, _, position = max(candidates, default=(0, 0, 0))
         return length, position
+
+    def _matching_across_a_swap(self, tail: Sequence[int], end: int) -> int:
+        """Tokens before a swapped one count too, once a token after it matches."""
+        after = self._matching(tail, end)
+        return after and after + self._matching(tail[: -after - 1], end - after - 1)
 
     def _matching(self, tail: Sequence[int], end: int) -> int:
         length, limit = 0, min(len(tail), end)

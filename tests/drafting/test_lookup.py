@@ -39,6 +39,28 @@ def test_it_carries_on_after_a_replaced_token():
     assert after([7], output, DOCUMENT).match([], 3).tokens == DOCUMENT[22:25]
 
 
+def test_a_replaced_token_costs_little_confidence_once_the_next_one_matches():
+    unconfirmed = after([7], [*DOCUMENT[:21], 999], DOCUMENT).match([], 3)
+    confirmed = after([7], [*DOCUMENT[:21], 999, DOCUMENT[22]], DOCUMENT).match([], 3)
+    assert confirmed.tokens == DOCUMENT[23:26]
+    assert unconfirmed.length < 3
+    assert confirmed.length > 20
+
+
+RENAMED_ONCE = [*DOCUMENT[:8], 999, *DOCUMENT[9:]]
+
+
+def test_a_replacement_is_expected_again():
+    lookup = after([7], RENAMED_ONCE[:10], DOCUMENT)
+    assert lookup.match([], 9).tokens == DOCUMENT[10:12]
+    assert lookup.match(DOCUMENT[10:12], 9).tokens == [999]
+    assert lookup.match([*DOCUMENT[10:12], 999, DOCUMENT[13]], 9).tokens == DOCUMENT[14:16]
+
+
+def test_a_replacement_that_did_not_recur_is_forgotten():
+    assert after([7], RENAMED_ONCE[:14], DOCUMENT).match([], 9).tokens == DOCUMENT[14:23]
+
+
 def test_it_finds_its_place_after_an_insertion():
     output = [*DOCUMENT[:20], 991, 992, 993, 0]
     assert after([7], output, DOCUMENT).match([], 3).tokens == DOCUMENT[21:24]
