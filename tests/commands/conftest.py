@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sysconfig
+from contextlib import contextmanager
 
 import pytest
 
@@ -22,6 +23,7 @@ class Installed:
         assert self.path, "install the project first: pip install -e '.[dev]'"
         self.home = home
 
+    @contextmanager
     def start(self, *arguments, env=None, **options):
         variables = {**os.environ, "SPECDEC_HOME": str(self.home), **(env or {})}
         streams = {
@@ -30,13 +32,17 @@ class Installed:
             "stderr": subprocess.PIPE,
         }
         command = [self.path, *map(str, arguments)]
-        return subprocess.Popen(command, env=variables, **streams | options)
+        with subprocess.Popen(command, env=variables, **streams | options) as process:
+            try:
+                yield process
+            finally:
+                process.kill()  # Or a failing test would wait for it without end.
 
     def __call__(self, *arguments, code=0, feed=None, **options):
         if feed is not None:
             options["stdin"] = subprocess.PIPE
-        process = self.start(*arguments, **options)
-        out, err = process.communicate(feed, PATIENCE)
+        with self.start(*arguments, **options) as process:
+            out, err = process.communicate(feed, PATIENCE)
         assert process.returncode == code, err.decode()
         assert b"Traceback" not in err
         return out.decode(), err.decode()
