@@ -93,7 +93,7 @@ class CostAware:
         self._replayed = len(finished.tokens) if rolled_back else 0
         verifying = self._curve.seconds(len(finished.guesses) + 1, context) + replay
         # Drafting beyond that was catching up, which says nothing about the rounds to come.
-        drafting = min(finished.draft_seconds, verifying / 2)
+        drafting = min(finished.draft_seconds, 2 * verifying)
         calls = (drafting + verifying) / self._curve.seconds(1, context)
         self._generated += len(finished.tokens)
         self._recent_tokens = _SPEEDUP_MEMORY * self._recent_tokens + len(finished.tokens)
