@@ -10,7 +10,9 @@ from specdec_cli.decoding._sampling import Sampler
 from specdec_cli.decoding._tally import Tally
 from specdec_cli.drafting._costs import CostCurve
 from specdec_cli.drafting._lookup_drafter import LookupDrafter
+from specdec_cli.drafting._plan import Plan
 from specdec_cli.drafting._policies import CostAware, FixedLength, NoGuesses
+from specdec_cli.drafting._protocols import Offer
 from tests.support.table_models import (
     Clock,
     TableModel,
@@ -124,6 +126,16 @@ def test_context_steepens_the_curve():
     curve = CostCurve(costs_of(flat, per_row_and_token=1e-3, context=250))
     assert curve.seconds(8, 250) == flat(8)
     assert curve.seconds(8, 4250) == pytest.approx(flat(8) + 32)
+
+
+def test_a_draft_that_would_barely_break_even_is_not_woken_to_catch_up():
+    def plan():
+        return Plan(stepped, tokens_per_second=1, room=1, rounds_left=1000, replays=False)
+
+    marginal, strong = Offer([0.55], seconds_each=0.1), Offer([0.95], seconds_each=0.1)
+    assert plan().prefers(marginal, [])
+    assert not plan().prefers(marginal._replace(seconds_once=1), [])
+    assert plan().prefers(strong._replace(seconds_once=1), [])
 
 
 def test_a_short_answer_does_not_wait_for_the_draft_to_read_a_long_prompt():

@@ -1,0 +1,43 @@
+"""Which setup wins, with real engines on a tiny model and scripted speeds."""
+
+from dataclasses import replace
+
+import pytest
+
+from specdec_cli._reporter import SilentReporter
+from specdec_cli._settings import Settings
+from specdec_cli.bench import _tuning
+from specdec_cli.bench._prompts import load_prompts
+from tests.support.tiny_models import write_tiny_model
+
+
+@pytest.mark.parametrize(
+    ("in_replay", "on_the_clock", "setup", "speedup"),
+    [(1.5, 1.5, {"threads": 1}, 3), (1.5, 1.02, {}, 2), (1.02, 1.5, {}, 2)],
+)
+def test_another_setup_must_clearly_win_both_in_replay_and_on_the_clock(
+    in_replay, on_the_clock, setup, speedup, tmp_path, monkeypatch
+):
+    replay, confirm = _tuning._replay, _tuning._confirm
+
+    def scripted_replay(*given):
+        return [
+            replace(trial, tokens_per_second=in_replay if trial.setup else 1.0)
+            for trial in replay(*given)
+        ]
+
+    def scripted_clock(trial, *given, **options):
+        speed = 2 * (on_the_clock if trial.setup else 1)
+        return [
+            pair._replace(seconds=pair.tokens / speed, reference_seconds=pair.reference_tokens)
+            for pair in confirm(trial, *given, **options)
+        ]
+
+    monkeypatch.setattr(_tuning, "_setups", lambda *given: [{"threads": 1}])
+    monkeypatch.setattr(_tuning, "_replay", scripted_replay)
+    monkeypatch.setattr(_tuning, "_confirm", scripted_clock)
+    target = write_tiny_model(tmp_path / "target.gguf")
+    settings = Settings(target=str(target), threads=2, max_tokens=8, seed=1)
+    tuning = _tuning.tune(settings, [], load_prompts(None, 2), 1, SilentReporter())
+    assert tuning.winner.setup == setup
+    assert tuning.speedup.ratio == pytest.approx(speedup)
