@@ -53,6 +53,7 @@ class Settings(BaseModel):
     gpu_layers: Layers = -1
     draft_gpu_layers: Layers = -1
     rpc: Annotated[tuple[Text, ...], BeforeValidator(_split_at_commas)] = ()
+    mmap: bool = True
     bit_exact: bool = True
     kernels: Annotated[KernelName | None, Folded] = None
 

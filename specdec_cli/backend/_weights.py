@@ -28,10 +28,13 @@ class ModelFile(Protocol):
 
 
 class Weights:
-    def __init__(self, file: ModelFile, placement: Placement, reporter: Reporter) -> None:
+    def __init__(
+        self, file: ModelFile, placement: Placement, reporter: Reporter, *, mmap: bool = True
+    ) -> None:
         self.file = file
         self.placement = placement
         self._reporter = reporter
+        self._mmap = mmap
         self._loaded: dict[bool, int] = {}
 
     def handle(self, repack: bool) -> int:
@@ -56,9 +59,10 @@ class Weights:
         if not any(word in reason.lower() for word in _MEMORY_WORDS):
             return BadInput(f"llama.cpp could not {doing} {self.file.path}: {reason}")
         layers = "--gpu-layers or --draft-gpu-layers, " if self.placement.devices else ""
+        mapping = "" if self._mmap else " Without --no-mmap, the weights need not all fit."
         return EnvironmentFailure(
             f"Not enough memory to {doing} {self.file.name} on {self.placement}: {reason}\n"
-            f"Reduce {layers}--ctx or --max-tokens, or take a smaller quantization."
+            f"Reduce {layers}--ctx or --max-tokens, or take a smaller quantization.{mapping}"
         )
 
     def _load(self, repack: bool) -> int:
@@ -69,6 +73,8 @@ class Weights:
         params.devices = ctypes.addressof(devices)
         params.n_gpu_layers = self.placement.layers
         params.use_extra_bufts = repack
+        if not self._mmap:
+            params.load_mode = llama.LLAMA_LOAD_MODE_NONE
         path = os.fsencode(self.file.path)
         handle = _library.interruptible(lambda: llama.llama_model_load_from_file(path, params))
         if not handle:

@@ -97,6 +97,9 @@ class ModelOptions:
     rpc: Annotated[
         str | None, _placement("--rpc", "Spread the target over RPC servers.", "HOST:PORT,...")
     ] = None
+    mmap: Annotated[
+        bool | None, _placement("--mmap/--no-mmap", "Map the model files, or copy them to memory.")
+    ] = None
 
 
 @dataclass

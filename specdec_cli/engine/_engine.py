@@ -55,7 +55,7 @@ class Engine:
             context=self.target_file.trained_context,
         )
         self.context = 0
-        self._weights = Weights(self.target_file, self.placement, reporter)
+        self._weights = Weights(self.target_file, self.placement, reporter, mmap=shared.mmap)
         self._targets: dict[bool, Loaded] = {}
         self._drafts: dict[Sources, Loaded] = {}
         self._notice_once = functools.cache(reporter.notice)
@@ -190,7 +190,7 @@ class Engine:
             self.placement,
         ):
             return self._open(self._weights, self.target(self._shared).calibration)
-        weights = Weights(file, self.draft_placement, self._reporter)
+        weights = Weights(file, self.draft_placement, self._reporter, mmap=self._shared.mmap)
         self._cleanup.callback(weights.close)
         return self._open(weights, Calibrator(weights, self.threads, self._reporter).for_draft())
 
