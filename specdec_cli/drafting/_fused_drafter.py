@@ -73,7 +73,10 @@ class FusedDrafter:
         if not self._model.reaches(len(tokens) + len(made)):
             return False
         chances = [guess.confidence for guess in free]
-        if budget.prefers(self._offer(tokens, chances, budget.room), chances):
+        # Later rounds repay catching up, and they cannot count on this round's luck with lookup.
+        usual = self._offer(tokens, [], budget.room)
+        repaid = not usual.far_behind or budget.prefers(usual, [])
+        if repaid and budget.prefers(self._offer(tokens, chances, budget.room), chances):
             self._idle_rounds = 0
             return True
         if self._idle_rounds >= self._patience:

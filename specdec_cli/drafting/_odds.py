@@ -16,7 +16,7 @@ def log_odds(chance: float) -> float:
 
 # Logistic fits to the default pair's greedy output; docs/performance.md has the method.
 def of_lookup(length: int) -> float:
-    return -1.45 + 1.3 * math.log(length)
+    return -1.35 + math.log(length)
 
 
 def of_draft(certainty: float, agreeing: int = 0, dissenting: int = 0) -> float:

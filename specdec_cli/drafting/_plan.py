@@ -11,7 +11,6 @@ _SURE = 0.97
 _SURE_SHARE_OF_CHANCE = 0.95
 _HOPELESS = 0.02
 _FALLING_BEHIND = 0.4  # Steps that a drafter loses next round, reading its own last guess.
-_FAR_BEHIND = 2  # Steps.
 _WAKING_HURDLE = 0.2  # Catching up is lost for good if the drafter then only breaks even.
 _HURDLE = 0.05  # Estimates err, and choosing the best one favours those that err upwards.
 
@@ -67,7 +66,7 @@ class Plan:
         catching_up = self._rate * offer.seconds_once / self._rounds_left
         if not self._guesses:
             catching_up += _FALLING_BEHIND * step
-        if offer.seconds_once > _FAR_BEHIND * offer.seconds_each:
+        if offer.far_behind:
             catching_up += _WAKING_HURDLE
         return paid - step - catching_up > self._outlook(free, 0.0)
 

@@ -5,6 +5,8 @@ from typing import NamedTuple, Protocol
 
 from specdec_cli.decoding._records import Guess, Round
 
+_FAR_BEHIND = 2  # Steps.
+
 
 class Offer(NamedTuple):
     """Guesses that could be had for a price."""
@@ -12,6 +14,10 @@ class Offer(NamedTuple):
     chances: Sequence[float]
     seconds_each: float
     seconds_once: float = 0.0  # Catching up, which later rounds profit from too.
+
+    @property
+    def far_behind(self) -> bool:
+        return self.seconds_once > _FAR_BEHIND * self.seconds_each
 
 
 class Budget(Protocol):

@@ -146,6 +146,19 @@ def test_a_short_answer_does_not_wait_for_the_draft_to_read_a_long_prompt():
     assert draft.widths == []
 
 
+def test_a_spell_of_copying_does_not_wake_a_draft_that_usual_rounds_would_not_repay():
+    def steep(width):
+        return 1.0 if width == 1 else 1.9 + 0.3 * width
+
+    prompt = [0, 1] * 200
+    answer = Tally.of(run(TableModel(TABLE), prompt, NoGuesses(), RULE, 8)).tokens
+    clock = Clock()
+    draft = TableModel(GOOD_DRAFT, clock, lambda width: 0.12 + 0.02 * width)
+    drafter = model_drafter(draft, RULE, LookupDrafter(answer))
+    run(TableModel(TABLE, clock, steep), prompt, CostAware(drafter, costs_of(steep), ()), RULE, 128)
+    assert draft.widths == []
+
+
 def test_a_fixed_length_is_drafted_wherever_the_limit_leaves_room():
     policy = FixedLength(model_drafter(TableModel(TABLE), RULE), 4)
     rounds = run(TableModel(TABLE), [0], policy, RULE, 14)
