@@ -10,8 +10,9 @@ from specdec_cli.backend import _kernels
 from specdec_cli.backend._calibration_cache import Calibration, CalibrationCache
 from specdec_cli.backend._context import CHUNK, Context
 from specdec_cli.backend._cores import idle_cores
+from specdec_cli.backend._graph_hook import can_hook
 from specdec_cli.backend._kernels import ALL_WIDTHS, Kernels
-from specdec_cli.backend._probe import FAR_DEPTH, Probe
+from specdec_cli.backend._probe import FAR_DEPTH, STRIPE_TRIAL_STEPS, Probe
 from specdec_cli.backend._weights import Weights
 
 # Past this size a CPU gets a shorter probe. The size decides, never a timing, so that the
@@ -62,7 +63,9 @@ class Calibrator:
         if stored:
             widths = stored.exact_widths or tuple(stored.costs.by_width)
             timed = self._time(_kernels.BY_NAME[stored.kernels], widths)
-            calibration = replace(stored, costs=timed.costs, retimings=stored.retimings - 1)
+            calibration = replace(
+                timed, exact_widths=stored.exact_widths, retimings=stored.retimings - 1
+            )
         else:
             calibration = replace(measure(), retimings=_RETIMINGS)
         share = (time.process_time() - worked) / (time.perf_counter() - began) / self._threads
@@ -76,18 +79,26 @@ class Calibrator:
         title = f"Probing {self._weights.file.name} for exact widths ({kernels.name}; once only)"
         with self._probing(kernels, title, 2 * len(self._widths) + most_padding + 3) as probe:
             exact = probe.exact_widths(self._widths, most_padding, far=not self._on_cpu)
-            return Calibration(kernels.name, exact, probe.costs(exact)) if exact else None
+            if not exact:
+                return None
+            striped = probe.try_stripes(exact)
+            return Calibration(kernels.name, exact, probe.costs(exact), striped)
 
     def _time(self, kernels: Kernels, widths: Sequence[int]) -> Calibration:
         title = f"Timing {self._weights.file.name} (once only)"
         with self._probing(kernels, title, 2 * len(widths) + 1) as probe:
-            return Calibration(kernels.name, None, probe.costs(widths))
+            striped = probe.try_stripes(widths)
+            return Calibration(kernels.name, None, probe.costs(widths), striped)
 
     @contextmanager
     def _probing(self, kernels: Kernels, title: str, steps: int) -> Iterator[Probe]:
         size = CHUNK + (0 if self._on_cpu else FAR_DEPTH)
+        striped = self._weights.file.quant == "Q8_0" and can_hook(self._weights)
+        steps += STRIPE_TRIAL_STEPS if striped else 0
         with (
-            closing(Context(self._weights, kernels, size, self._threads)) as context,
+            closing(
+                Context(self._weights, kernels, size, self._threads, striped=striped)
+            ) as context,
             self._reporter.task(title, steps) as advance,
         ):
             yield Probe(context, self._span, advance)

@@ -14,7 +14,7 @@ from specdec_cli.backend._kernels import ALL_WIDTHS, BY_NAME
 from specdec_cli.backend._weights import Weights
 from specdec_cli.drafting._costs import Costs
 
-_VERSION = 1
+_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Calibration:
     kernels: str
     exact_widths: tuple[int, ...] | None  # None: logits may depend on the width.
     costs: Costs
+    striped: bool = False  # Changes the costs, and never the logits.
     retimings: int = 0  # Costs taken on a busy machine get this many more tries on a quiet one.
     version: int = _VERSION
 

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
-from specdec_cli.backend import _library
+from specdec_cli.backend import _cache_layout, _library
+from specdec_cli.backend._graph_hook import GraphHook, can_hook
 from specdec_cli.backend._kernels import WIDEST_CALL, Kernels
 from specdec_cli.backend._library import llama
+from specdec_cli.backend._striper import Striper
 from specdec_cli.backend._weights import Weights
 from specdec_cli.decoding._sampling import Logits
 
@@ -21,7 +23,9 @@ State = ctypes.Array[ctypes.c_uint8]
 
 
 class Context:
-    def __init__(self, weights: Weights, kernels: Kernels, size: int, threads: int) -> None:
+    def __init__(
+        self, weights: Weights, kernels: Kernels, size: int, threads: int, *, striped: bool = False
+    ) -> None:
         model = weights.handle(kernels.repack)
         params = llama.llama_context_default_params()
         # Padding needs cells too, and llama.cpp would clamp the chunk to a smaller context.
@@ -34,6 +38,13 @@ class Context:
         params.swa_full = True  # Otherwise a rollback over evicted cells reports success.
         params.offload_kqv = params.op_offload = bool(weights.placement.devices)
         params.no_perf = True
+        self.striper = Striper() if striped else None
+        by_head = _cache_layout.suits(weights.file, kernels) and can_hook(weights)
+        layout = _cache_layout.ByHead() if by_head else None
+        self._hook = GraphHook(self.striper, layout) if striped or by_head else None
+        if self._hook:
+            params.cb_eval = self._hook.callback
+        self._threads = threads
         self._handle = _library.interruptible(lambda: llama.llama_init_from_model(model, params))
         if not self._handle:
             raise weights.failure(f"make a context of {size} tokens for")
@@ -81,6 +92,7 @@ class Context:
 
     def use_threads(self, threads: int) -> None:
         llama.llama_set_n_threads(self._handle, threads, threads)
+        self._threads = threads
 
     def trim(self, length: int) -> bool:
         """Keep the first `length` positions, if this kind of cache can."""
@@ -110,4 +122,9 @@ class Context:
         self._handle = None
 
     def _run(self) -> int:
+        if self._hook:
+            return self._hook.run(self._decode_batch, self._batch.n_tokens, self._threads)
+        return self._decode_batch()
+
+    def _decode_batch(self) -> int:
         return int(llama.llama_decode(self._handle, self._batch))

@@ -69,6 +69,10 @@ def recent_errors() -> str:
     return text
 
 
+def exports(name: str) -> bool:
+    return any(hasattr(library, name) for library in _ggml_libraries())
+
+
 def ggml(name: str, result: Any, *arguments: Any) -> Any:
     library = next(library for library in _ggml_libraries() if hasattr(library, name))
     return ctypes.CFUNCTYPE(result, *arguments)((name, library))

@@ -18,6 +18,9 @@ DEPTH = 244
 FAR_DEPTH = DEPTH + 7 * 256
 _SHALLOW_DEPTH = 4
 _LEAST_USEFUL_WIDTHS = 3
+_STRIPE_TRIAL_WIDTHS = _STRIPE_TRIAL_PASSES = 3
+STRIPE_TRIAL_STEPS = 2 * _STRIPE_TRIAL_WIDTHS * _STRIPE_TRIAL_PASSES
+_MOST_STRIPED_COST = 0.85  # As a share of the usual one; a smaller gain may be noise.
 
 
 class Probe:
@@ -37,6 +40,9 @@ class Probe:
         self._advance = advance
         self._seconds: dict[tuple[int, int], list[float]] = {}
         self._prefill_seconds = 0.0
+        self._striper = context.striper
+        if self._striper:
+            self._striper.enabled = False  # No timing may have a say in the exact widths.
 
     def exact_widths(self, widths: Sequence[int], most_padding: int, far: bool) -> tuple[int, ...]:
         """The narrowest useful set of widths that agree, or none."""
@@ -47,6 +53,30 @@ class Probe:
         if far:
             widths = self._agreeing(widths, FAR_DEPTH, most_padding)
         return self._agreeing(widths, DEPTH, most_padding)
+
+    def try_stripes(self, widths: Sequence[int]) -> bool:
+        """Turn stripes on, if they make narrow batches cheaper and change no width's logits."""
+        if not (striper := self._striper):
+            return False
+        usual = self._seconds
+        striped = {key: times for key, times in usual.items() if key[1] == 1}
+
+        def same(width: int) -> bool:
+            striper.enabled, self._seconds = True, striped
+            digest = self._run(width, DEPTH, width)
+            striper.enabled, self._seconds = False, usual
+            return digest == self._run(width, DEPTH, width)
+
+        batches = [width for width in widths if width > 1]
+        narrow, wide = batches[:_STRIPE_TRIAL_WIDTHS], batches[_STRIPE_TRIAL_WIDTHS:]
+        if not all(map(same, narrow * _STRIPE_TRIAL_PASSES)):
+            return False
+        before, after = (
+            sum(min(run[DEPTH, width]) for width in narrow) for run in (usual, striped)
+        )
+        if after < _MOST_STRIPED_COST * before and all(map(same, wide)):
+            striper.enabled, self._seconds = True, striped
+        return striper.enabled
 
     def costs(self, widths: Sequence[int]) -> Costs:
         """`widths` are those that calls will have; others are padded up to one."""

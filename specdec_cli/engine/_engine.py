@@ -171,6 +171,7 @@ class Engine:
             "threads": self.threads,
             "kernels": calibration.kernels,
             "widths": list(calibration.exact_widths or ()),
+            "striped": calibration.striped,
         }
 
     def _check_fits(self, prompt_tokens: int) -> None:
@@ -196,7 +197,7 @@ class Engine:
 
     def _open(self, weights: Weights, calibration: Calibration) -> Loaded:
         kernels = _kernels.BY_NAME[calibration.kernels]
-        context = Context(weights, kernels, self.context, self.threads)
+        context = Context(weights, kernels, self.context, self.threads, striped=calibration.striped)
         self._cleanup.enter_context(closing(context))
         return Loaded(LlamaModel(context, calibration.exact_widths), calibration)
 

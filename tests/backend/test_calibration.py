@@ -1,10 +1,12 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from specdec_cli._reporter import SilentReporter
-from specdec_cli.backend import _calibration
+from specdec_cli.backend import _calibration, _probe
 from specdec_cli.backend._context import Context
+from specdec_cli.backend._graph_hook import can_hook
 from specdec_cli.backend._probe import Probe
 from tests.support.sessions import loaded
 from tests.support.tiny_models import write_tiny_model
@@ -114,3 +116,37 @@ def test_a_gpu_is_probed_at_a_long_context_too(model, monkeypatch):
         calibrator = _calibration.Calibrator(generate.engine._weights, 1, SilentReporter())
         calibrator._on_cpu = False
         assert calibrator.for_target(bit_exact=True, kernels=None).exact_widths == (1, 2, 3, 4)
+
+
+def stripes_that_cost(monkeypatch, share, offset=lambda width: 0.0):
+    """On a fake clock, a striped call takes `share` of the time, and shifts logits by `offset`."""
+    now, decode = [0.0], Context.decode
+    monkeypatch.setattr(_probe, "time", SimpleNamespace(perf_counter=lambda: now[0]))
+
+    def timed(self, tokens, position, rows):
+        striped = bool(self.striper and self.striper.suits(len(tokens)))
+        now[0] += len(tokens) * (share if striped else 1.0)
+        return decode(self, tokens, position, rows) + striped * offset(len(tokens))
+
+    monkeypatch.setattr(Context, "decode", timed)
+
+
+@pytest.mark.parametrize("bit_exact", [True, False])
+@pytest.mark.parametrize(("share", "kept"), [(0.6, True), (0.95, False), (2.0, False)])
+def test_stripes_are_kept_only_where_they_pay(model, monkeypatch, share, kept, bit_exact):
+    stripes_that_cost(monkeypatch, share)
+    with loaded(model, threads=1, bit_exact=bit_exact) as generate:
+        engine = generate.engine
+        kept = kept and can_hook(engine._weights)
+        assert engine.describe()["striped"] == kept
+        assert bool(engine.target(generate.settings).model.context.striper) == kept
+        assert engine.cost_curve()[8] == pytest.approx(8 * share if kept else 8)
+
+
+@pytest.mark.parametrize("differing", [2, 11])
+def test_stripes_that_change_a_logit_are_dropped(model, monkeypatch, differing):
+    stripes_that_cost(monkeypatch, 0.5, lambda width: 0.01 * (width == differing))
+    with loaded(model, threads=1) as generate:
+        found = generate.engine.describe()
+    assert not found["striped"]
+    assert differing in found["widths"]
