@@ -12,7 +12,8 @@ from specdec_cli.backend._context import CHUNK, Context
 from specdec_cli.backend._cores import idle_cores
 from specdec_cli.backend._graph_hook import can_hook
 from specdec_cli.backend._kernels import ALL_WIDTHS, Kernels
-from specdec_cli.backend._probe import FAR_DEPTH, STRIPE_TRIAL_STEPS, Probe
+from specdec_cli.backend._probe import FAR_DEPTH, Probe
+from specdec_cli.backend._striper import Striper
 from specdec_cli.backend._weights import Weights
 
 # Past this size a CPU gets a shorter probe. The size decides, never a timing, so that the
@@ -93,12 +94,11 @@ class Calibrator:
     @contextmanager
     def _probing(self, kernels: Kernels, title: str, steps: int) -> Iterator[Probe]:
         size = CHUNK + (0 if self._on_cpu else FAR_DEPTH)
-        striped = self._weights.file.quant == "Q8_0" and can_hook(self._weights)
-        steps += STRIPE_TRIAL_STEPS if striped else 0
+        may_stripe = self._weights.file.quant == "Q8_0" and can_hook(self._weights)
+        striper = Striper(()) if may_stripe else None
+        steps += 3 * len(self._widths) if striper else 0
         with (
-            closing(
-                Context(self._weights, kernels, size, self._threads, striped=striped)
-            ) as context,
+            closing(Context(self._weights, kernels, size, self._threads, striper)) as context,
             self._reporter.task(title, steps) as advance,
         ):
             yield Probe(context, self._span, advance)

@@ -22,7 +22,7 @@ class Calibration:
     kernels: str
     exact_widths: tuple[int, ...] | None  # None: logits may depend on the width.
     costs: Costs
-    striped: bool = False  # Changes the costs, and never the logits.
+    striped_widths: tuple[int, ...] = ()  # They change the costs, and never the logits.
     retimings: int = 0  # Costs taken on a busy machine get this many more tries on a quiet one.
     version: int = _VERSION
 
@@ -50,6 +50,7 @@ class CalibrationCache:
             and all(0 < seconds < math.inf for seconds in by_width.values())
             and 0 < stored.costs.prefill_per_token < math.inf
             and 0 <= stored.costs.per_row_and_token < math.inf
+            and set(stored.striped_widths) <= set(by_width)
             and (exact is None or (exact and list(exact) == sorted(set(exact) & set(by_width))))
         )
         return stored if sound else None

@@ -24,7 +24,12 @@ State = ctypes.Array[ctypes.c_uint8]
 
 class Context:
     def __init__(
-        self, weights: Weights, kernels: Kernels, size: int, threads: int, *, striped: bool = False
+        self,
+        weights: Weights,
+        kernels: Kernels,
+        size: int,
+        threads: int,
+        striper: Striper | None = None,
     ) -> None:
         model = weights.handle(kernels.repack)
         params = llama.llama_context_default_params()
@@ -38,10 +43,10 @@ class Context:
         params.swa_full = True  # Otherwise a rollback over evicted cells reports success.
         params.offload_kqv = params.op_offload = bool(weights.placement.devices)
         params.no_perf = True
-        self.striper = Striper() if striped else None
+        self.striper = striper
         by_head = _cache_layout.suits(weights.file, kernels) and can_hook(weights)
         layout = _cache_layout.ByHead() if by_head else None
-        self._hook = GraphHook(self.striper, layout) if striped or by_head else None
+        self._hook = GraphHook(striper, layout) if striper or layout else None
         if self._hook:
             params.cb_eval = self._hook.callback
         self._threads = threads

@@ -1,7 +1,9 @@
 """Sees llama.cpp's graph as it runs on a CPU, to change where it reads but not what it computes."""
 
-import sys
-from collections.abc import Callable
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from specdec_cli.backend import _ggml, _library
 from specdec_cli.backend._cache_layout import ByHead
@@ -26,30 +28,47 @@ class GraphHook:
         self._layout = layout
         self._striping: Striper | None = None  # For the call under way.
         self._threads = 1
+        self._failures: list[Exception] = []
 
     def run(self, call: Callable[[], int], width: int, threads: int) -> int:
-        # ctypes swallows what a callback raises, Ctrl-C included, and the logits would be wrong.
-        swallowed: list[sys.UnraisableHookArgs] = []
-        hook = sys.unraisablehook
-        self._striping = self._striper if self._striper and self._striper.suits(width) else None
-        self._threads = threads
-        try:
-            sys.unraisablehook = swallowed.append
+        self._striping = self._striper if self._striper and width in self._striper.widths else None
+        self._threads, self._failures = threads, []
+        with _signals_deferred():
             status = call()
-        finally:
-            sys.unraisablehook = hook
             if self._striping:
                 self._striping.give_back()
-        if swallowed:
-            raise swallowed[0].exc_value or swallowed[0].exc_type
+        if self._failures:
+            raise self._failures[0]
         return status
 
     def _visit(self, address: int, asking: bool, _user_data: object) -> bool:
         """llama.cpp asks whether to pause after each node, and at a pause whether to go on."""
-        if not asking:
-            if self._striping:
-                self._striping.compute(address, self._threads)
-            return True
-        if self._layout:
-            self._layout.apply(Tensor.from_address(address))
-        return self._striping is not None and self._striping.take(address, self._threads)
+        try:
+            if asking and self._layout:
+                self._layout.apply(Tensor.from_address(address))
+            if not self._striping:
+                return False
+            if asking:
+                return self._striping.take(address, self._threads)
+            self._striping.compute(address, self._threads)
+        except Exception as failure:  # ctypes would swallow it, and the logits would be wrong.
+            self._failures.append(failure)
+            return False
+        return True
+
+
+@contextmanager
+def _signals_deferred() -> Iterator[None]:
+    """Ctrl-C inside a callback would be lost, and could leave a node half changed."""
+    heard: list[int] = []
+    try:
+        with ExitStack() as handlers:
+            if threading.current_thread() is threading.main_thread():
+                for number in (signal.SIGINT, signal.SIGTERM):
+                    if callable(handler := signal.getsignal(number)):
+                        handlers.callback(signal.signal, number, handler)
+                        signal.signal(number, lambda caught, _frame: heard.append(caught))
+            yield
+    finally:
+        if heard:
+            signal.raise_signal(heard[0])

@@ -3,7 +3,7 @@
 import hashlib
 import random
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from specdec_cli._reporter import Advance
@@ -19,8 +19,9 @@ FAR_DEPTH = DEPTH + 7 * 256
 _SHALLOW_DEPTH = 4
 _LEAST_USEFUL_WIDTHS = 3
 _STRIPE_TRIAL_WIDTHS = _STRIPE_TRIAL_PASSES = 3
-STRIPE_TRIAL_STEPS = 2 * _STRIPE_TRIAL_WIDTHS * _STRIPE_TRIAL_PASSES
 _MOST_STRIPED_COST = 0.85  # As a share of the usual one; a smaller gain may be noise.
+
+_Timings = dict[tuple[int, int], list[float]]  # Seconds for each call, by depth and width.
 
 
 class Probe:
@@ -38,11 +39,8 @@ class Probe:
         self._model = LlamaModel(context)
         self._span = span
         self._advance = advance
-        self._seconds: dict[tuple[int, int], list[float]] = {}
+        self._seconds: _Timings = {}
         self._prefill_seconds = 0.0
-        self._striper = context.striper
-        if self._striper:
-            self._striper.enabled = False  # No timing may have a say in the exact widths.
 
     def exact_widths(self, widths: Sequence[int], most_padding: int, far: bool) -> tuple[int, ...]:
         """The narrowest useful set of widths that agree, or none."""
@@ -54,29 +52,34 @@ class Probe:
             widths = self._agreeing(widths, FAR_DEPTH, most_padding)
         return self._agreeing(widths, DEPTH, most_padding)
 
-    def try_stripes(self, widths: Sequence[int]) -> bool:
-        """Turn stripes on, if they make narrow batches cheaper and change no width's logits."""
-        if not (striper := self._striper):
-            return False
-        usual = self._seconds
-        striped = {key: times for key, times in usual.items() if key[1] == 1}
-
-        def same(width: int) -> bool:
-            striper.enabled, self._seconds = True, striped
-            digest = self._run(width, DEPTH, width)
-            striper.enabled, self._seconds = False, usual
-            return digest == self._run(width, DEPTH, width)
-
-        batches = [width for width in widths if width > 1]
+    def try_stripes(self, widths: Sequence[int]) -> tuple[int, ...]:
+        """Stripe these widths from now on, if narrow batches get cheaper and no logit changes."""
+        if not (striper := self._model.context.striper):
+            return ()
+        batches = tuple(width for width in widths if width > 1)
         narrow, wide = batches[:_STRIPE_TRIAL_WIDTHS], batches[_STRIPE_TRIAL_WIDTHS:]
-        if not all(map(same, narrow * _STRIPE_TRIAL_PASSES)):
-            return False
-        before, after = (
-            sum(min(run[DEPTH, width]) for width in narrow) for run in (usual, striped)
-        )
-        if after < _MOST_STRIPED_COST * before and all(map(same, wide)):
-            striper.enabled, self._seconds = True, striped
-        return striper.enabled
+        timings: dict[tuple[int, ...], _Timings] = {batches: {}, (): self._seconds}
+
+        def digests(width: int) -> Iterator[bytes]:
+            """With stripes and then without, each timed apart."""
+            for striped, seconds in timings.items():
+                striper.widths, self._seconds = striped, seconds
+                yield self._run(width, DEPTH, width)
+
+        def agree(tried: Sequence[int]) -> bool:
+            return all(len(set(digests(width))) == 1 for width in tried)
+
+        def cost(striped: tuple[int, ...]) -> float:
+            return sum(min(timings[striped][DEPTH, width]) for width in narrow)
+
+        if (
+            agree(narrow * _STRIPE_TRIAL_PASSES)
+            and cost(batches) < _MOST_STRIPED_COST * cost(())
+            and agree(wide)
+        ):
+            singles = {key: times for key, times in self._seconds.items() if key[1] == 1}
+            striper.widths, self._seconds = batches, timings[batches] | singles
+        return tuple(striper.widths)
 
     def costs(self, widths: Sequence[int]) -> Costs:
         """`widths` are those that calls will have; others are padded up to one."""

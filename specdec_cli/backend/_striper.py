@@ -1,24 +1,21 @@
 """Takes the Q8_0 matrix products of a batch from llama.cpp's graph, and computes them striped."""
 
 import functools
+from collections.abc import Collection
 
 from specdec_cli.backend import _ggml
 from specdec_cli.backend._ggml import F32, Q8_0, Tensor
-from specdec_cli.backend._kernels import WIDEST_CALL
 from specdec_cli.backend._striped_product import STRIPES_PER_THREAD, StripedProduct
 
 _NO_PARAMS = bytes(Tensor.op_params.size)
 
 
 class Striper:
-    def __init__(self) -> None:
-        self.enabled = True
+    def __init__(self, widths: Collection[int]) -> None:
+        self.widths = widths  # Of the calls to stripe.
         self._mul_mat, self._nothing = map(_ggml.operation, (b"MUL_MAT", b"NONE"))
         self._product = functools.cache(StripedProduct)
         self._taken: dict[int, Tensor] = {}
-
-    def suits(self, width: int) -> bool:
-        return self.enabled and 1 < width <= WIDEST_CALL
 
     def take(self, address: int, threads: int) -> bool:
         """Make llama.cpp skip this node, if `compute` can fill it in."""
@@ -41,11 +38,10 @@ class Striper:
         return suitable
 
     def compute(self, address: int, threads: int) -> None:
-        # A callback that failed may have paused llama.cpp at any node.
-        if node := self._taken.get(address):
-            weights, inputs = map(Tensor.from_address, node.src[:2])
-            product = self._product(weights.ne[1], weights.ne[0], inputs.ne[1], threads)
-            product.compute(weights.data, inputs.data, node.data)
+        node = self._taken[address]
+        weights, inputs = map(Tensor.from_address, node.src[:2])
+        product = self._product(weights.ne[1], weights.ne[0], inputs.ne[1], threads)
+        product.compute(weights.data, inputs.data, node.data)
 
     def give_back(self) -> None:
         """llama.cpp may use the graph again."""

@@ -15,6 +15,7 @@ from specdec_cli.backend._calibration_cache import Calibration
 from specdec_cli.backend._context import Context
 from specdec_cli.backend._cores import usable_cores
 from specdec_cli.backend._model import LlamaModel
+from specdec_cli.backend._striper import Striper
 from specdec_cli.backend._tokenizer import Tokenizer
 from specdec_cli.backend._weights import Weights
 from specdec_cli.decoding._acceptance import Exact
@@ -171,7 +172,7 @@ class Engine:
             "threads": self.threads,
             "kernels": calibration.kernels,
             "widths": list(calibration.exact_widths or ()),
-            "striped": calibration.striped,
+            "striped": bool(calibration.striped_widths),
         }
 
     def _check_fits(self, prompt_tokens: int) -> None:
@@ -197,7 +198,8 @@ class Engine:
 
     def _open(self, weights: Weights, calibration: Calibration) -> Loaded:
         kernels = _kernels.BY_NAME[calibration.kernels]
-        context = Context(weights, kernels, self.context, self.threads, striped=calibration.striped)
+        striper = Striper(calibration.striped_widths) if calibration.striped_widths else None
+        context = Context(weights, kernels, self.context, self.threads, striper)
         self._cleanup.enter_context(closing(context))
         return Loaded(LlamaModel(context, calibration.exact_widths), calibration)
 

@@ -124,7 +124,7 @@ def stripes_that_cost(monkeypatch, share, offset=lambda width: 0.0):
     monkeypatch.setattr(_probe, "time", SimpleNamespace(perf_counter=lambda: now[0]))
 
     def timed(self, tokens, position, rows):
-        striped = bool(self.striper and self.striper.suits(len(tokens)))
+        striped = bool(self.striper and len(tokens) in self.striper.widths)
         now[0] += len(tokens) * (share if striped else 1.0)
         return decode(self, tokens, position, rows) + striped * offset(len(tokens))
 

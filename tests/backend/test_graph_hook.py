@@ -12,9 +12,10 @@ from specdec_cli.backend import _cache_layout, _ggml, _kernels, _library, _strip
 from specdec_cli.backend._context import Context
 from specdec_cli.backend._devices import Placement
 from specdec_cli.backend._striped_product import StripedProduct
+from specdec_cli.backend._striper import Striper
 from specdec_cli.backend._weights import Weights
 from specdec_cli.models._header import read_header
-from tests.support.tiny_models import ARCHITECTURES, write_tiny_model
+from tests.support.tiny_models import ARCHITECTURES, LAYERS, write_tiny_model
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or "AVX2 = 1" not in _library.build()["features"],
@@ -24,11 +25,10 @@ pytestmark = pytest.mark.skipif(
 
 @contextmanager
 def opened(path, threads=1, striped=False):
+    striper = Striper(range(2, 17)) if striped else None
     with (
         closing(Weights(read_header(path), Placement(), SilentReporter())) as weights,
-        closing(
-            Context(weights, _kernels.FLASH_UNPACKED, 600, threads, striped=striped)
-        ) as context,
+        closing(Context(weights, _kernels.FLASH_UNPACKED, 600, threads, striper)) as context,
     ):
         yield context
 
@@ -72,7 +72,7 @@ def test_a_graph_that_was_striped_still_runs_without_stripes(tmp_path):
         expected = context.decode([1, 2, 3], 0, 3).tobytes()
         context.decode([4, 5, 6], 3, 3)
         context.clear()
-        context.striper.enabled = False
+        context.striper.widths = ()
         assert context.decode([1, 2, 3], 0, 3).tobytes() == expected
 
 
@@ -101,18 +101,27 @@ def test_only_a_graph_that_is_known_gets_the_layout(tmp_path, monkeypatch, archi
     assert not _cache_layout.suits(read_header(model), _kernels.PADDED)
 
 
-@pytest.mark.parametrize(
-    ("failure", "raised"),
-    [
-        (lambda: signal.raise_signal(signal.SIGINT), KeyboardInterrupt),
-        (lambda: 1 / 0, ArithmeticError),
-    ],
-)
 @pytest.mark.parametrize("step", ["take", "compute"])
-def test_what_a_callback_raises_is_not_swallowed(tmp_path, failure, raised, step):
-    hook = sys.unraisablehook
+def test_what_a_callback_raises_is_not_swallowed(tmp_path, step):
     with opened(write_tiny_model(tmp_path / "m.gguf", quant="Q8_0"), striped=True) as context:
-        setattr(context.striper, step, lambda *given: failure())
-        with pytest.raises(raised):
+        setattr(context.striper, step, lambda *given: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
             context.decode([1, 2, 3], 0, 3)
-    assert sys.unraisablehook is hook
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_waits_until_no_node_is_half_changed(tmp_path, monkeypatch, request, number):
+    handler = signal.signal(number, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(number, handler))
+    monkeypatch.setattr(_cache_layout, "_LEAST_BYTES_PER_TOKEN", 0)
+    stride, finished = _cache_layout._stride_by_head, []
+
+    def interrupted(view):
+        signal.raise_signal(number)
+        finished.append(stride(view))
+
+    monkeypatch.setattr(_cache_layout, "_stride_by_head", interrupted)
+    with opened(write_tiny_model(tmp_path / "m.gguf")) as context, pytest.raises(KeyboardInterrupt):
+        context.decode([1, 2, 3], 0, 3)
+    assert len(finished) == 4 * LAYERS  # Keys and values, written and read.
+    assert signal.getsignal(number) is signal.default_int_handler
