@@ -12,7 +12,7 @@ from specdec_cli.backend import _ggml
 from specdec_cli.backend._ggml import F32, Q8_0, Tensor
 
 STRIPES_PER_THREAD = 8  # Two tiles of the kernel.
-_COPIES_BYTES = 200_000  # The copies of the inputs must stay in each core's cache.
+_COPIES_BYTES = 80_000  # More copies of the inputs save barriers, but must travel between cores.
 _FLOAT_BYTES = 4
 _WEIGHTS, _INPUTS, _OUTPUTS = range(3)
 
