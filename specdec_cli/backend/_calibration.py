@@ -12,7 +12,7 @@ from specdec_cli.backend._context import CHUNK, Context
 from specdec_cli.backend._cores import idle_cores
 from specdec_cli.backend._graph_hook import can_hook
 from specdec_cli.backend._kernels import ALL_WIDTHS, Kernels
-from specdec_cli.backend._probe import FAR_DEPTH, Probe
+from specdec_cli.backend._probe import FAR_DEPTH, STRIPE_TRIAL_STEPS, Probe
 from specdec_cli.backend._striper import Striper
 from specdec_cli.backend._weights import Weights
 
@@ -96,7 +96,7 @@ class Calibrator:
         size = CHUNK + (0 if self._on_cpu else FAR_DEPTH)
         may_stripe = self._weights.file.quant == "Q8_0" and can_hook(self._weights)
         striper = Striper(()) if may_stripe else None
-        steps += 3 * len(self._widths) if striper else 0
+        steps += STRIPE_TRIAL_STEPS if striper else 0
         with (
             closing(Context(self._weights, kernels, size, self._threads, striper)) as context,
             self._reporter.task(title, steps) as advance,

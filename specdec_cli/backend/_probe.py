@@ -3,8 +3,9 @@
 import hashlib
 import random
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from statistics import median
 
 from specdec_cli._reporter import Advance
 from specdec_cli.backend._context import Context
@@ -18,8 +19,9 @@ DEPTH = 244
 FAR_DEPTH = DEPTH + 7 * 256
 _SHALLOW_DEPTH = 4
 _LEAST_USEFUL_WIDTHS = 3
-_STRIPE_TRIAL_WIDTHS = _STRIPE_TRIAL_PASSES = 3
-_MOST_STRIPED_COST = 0.85  # As a share of the usual one; a smaller gain may be noise.
+_STRIPED_WIDTHS = range(2, 8)  # A wider batch waits for arithmetic, not for memory.
+_STRIPE_TRIAL_PASSES = 2
+STRIPE_TRIAL_STEPS = 2 * _STRIPE_TRIAL_PASSES * len(_STRIPED_WIDTHS)
 
 _Timings = dict[tuple[int, int], list[float]]  # Seconds for each call, by depth and width.
 
@@ -53,32 +55,25 @@ class Probe:
         return self._agreeing(widths, DEPTH, most_padding)
 
     def try_stripes(self, widths: Sequence[int]) -> tuple[int, ...]:
-        """Stripe these widths from now on, if narrow batches get cheaper and no logit changes."""
-        if not (striper := self._model.context.striper):
+        """Stripe the narrow batches from now on, if they get cheaper and no logit changes."""
+        narrow = tuple(width for width in widths if width in _STRIPED_WIDTHS)
+        if not (striper := self._model.context.striper) or not narrow:
             return ()
-        batches = tuple(width for width in widths if width > 1)
-        narrow, wide = batches[:_STRIPE_TRIAL_WIDTHS], batches[_STRIPE_TRIAL_WIDTHS:]
-        timings: dict[tuple[int, ...], _Timings] = {batches: {}, (): self._seconds}
-
-        def digests(width: int) -> Iterator[bytes]:
-            """With stripes and then without, each timed apart."""
-            for striped, seconds in timings.items():
-                striper.widths, self._seconds = striped, seconds
-                yield self._run(width, DEPTH, width)
-
-        def agree(tried: Sequence[int]) -> bool:
-            return all(len(set(digests(width))) == 1 for width in tried)
-
-        def cost(striped: tuple[int, ...]) -> float:
-            return sum(min(timings[striped][DEPTH, width]) for width in narrow)
-
-        if (
-            agree(narrow * _STRIPE_TRIAL_PASSES)
-            and cost(batches) < _MOST_STRIPED_COST * cost(())
-            and agree(wide)
-        ):
-            singles = {key: times for key, times in self._seconds.items() if key[1] == 1}
-            striper.widths, self._seconds = batches, timings[batches] | singles
+        usual = self._seconds
+        striped: _Timings = {}
+        shares = []
+        for width in narrow * _STRIPE_TRIAL_PASSES:
+            striper.widths, self._seconds = narrow, striped
+            digest = self._run(width, DEPTH, width)
+            striper.widths, self._seconds = (), usual
+            if digest != self._run(width, DEPTH, width):
+                return ()
+            # Neighbouring calls share the machine's mood, so compare them in pairs.
+            shares.append(striped[DEPTH, width][-1] / usual[DEPTH, width][-1])
+        # Striped calls came first and paid for building graphs, which is margin enough.
+        if median(shares) < 1:
+            striper.widths = narrow
+            self._seconds = {key: usual[key] for key in usual if key[1] not in narrow} | striped
         return tuple(striper.widths)
 
     def costs(self, widths: Sequence[int]) -> Costs:

@@ -125,27 +125,34 @@ def stripes_that_cost(monkeypatch, share, offset=lambda width: 0.0):
 
     def timed(self, tokens, position, rows):
         striped = bool(self.striper and len(tokens) in self.striper.widths)
-        now[0] += len(tokens) * (share if striped else 1.0)
+        now[0] += len(tokens) * (share(len(tokens)) if striped else 1.0)
         return decode(self, tokens, position, rows) + striped * offset(len(tokens))
 
     monkeypatch.setattr(Context, "decode", timed)
 
 
 @pytest.mark.parametrize("bit_exact", [True, False])
-@pytest.mark.parametrize(("share", "kept"), [(0.6, True), (0.95, False), (2.0, False)])
+@pytest.mark.parametrize(("share", "kept"), [(0.6, True), (0.95, True), (1.05, False)])
 def test_stripes_are_kept_only_where_they_pay(model, monkeypatch, share, kept, bit_exact):
-    stripes_that_cost(monkeypatch, share)
+    stripes_that_cost(monkeypatch, lambda width: share)
     with loaded(model, threads=1, bit_exact=bit_exact) as generate:
         engine = generate.engine
         kept = kept and can_hook(engine._weights)
         assert engine.describe()["striped"] == kept
         assert bool(engine.target(generate.settings).model.context.striper) == kept
-        assert engine.cost_curve()[8] == pytest.approx(8 * share if kept else 8)
+        assert engine.cost_curve()[6] == pytest.approx(6 * share if kept else 6)
+        assert engine.cost_curve()[8] == pytest.approx(8)
 
 
-@pytest.mark.parametrize("differing", [2, 11])
+def test_one_width_that_gains_nothing_does_not_cost_the_others_their_stripes(model, monkeypatch):
+    stripes_that_cost(monkeypatch, lambda width: 1.1 if width == 4 else 0.85)
+    with loaded(model, threads=1) as generate:
+        assert generate.engine.describe()["striped"] == can_hook(generate.engine._weights)
+
+
+@pytest.mark.parametrize("differing", [2, 7])
 def test_stripes_that_change_a_logit_are_dropped(model, monkeypatch, differing):
-    stripes_that_cost(monkeypatch, 0.5, lambda width: 0.01 * (width == differing))
+    stripes_that_cost(monkeypatch, lambda width: 0.5, lambda width: 0.01 * (width == differing))
     with loaded(model, threads=1) as generate:
         found = generate.engine.describe()
     assert not found["striped"]
