@@ -19,7 +19,7 @@ from specdec_cli.backend._weights import Weights
 # Past this size a CPU gets a shorter probe. The size decides, never a timing, so that the
 # outcome is the same on every run.
 _LARGE_PARAMETERS = 4e9
-_DRAFT_WIDTHS = (1, 2, 3, 4, 6, 8)
+_DRAFT_WIDTHS = ALL_WIDTHS[:8]
 _UNDISTURBED_SHARE = 0.8  # Of its threads' time, what a process gets on a quiet machine.
 _RETIMINGS = 2
 

@@ -44,8 +44,8 @@ class Context:
         params.offload_kqv = params.op_offload = bool(weights.placement.devices)
         params.no_perf = True
         self.striper = striper
-        by_head = _cache_layout.suits(weights.file, kernels) and can_hook(weights)
-        layout = _cache_layout.ByHead() if by_head else None
+        self.by_head = _cache_layout.suits(weights.file, kernels) and can_hook(weights)
+        layout = _cache_layout.ByHead() if self.by_head else None
         self._hook = GraphHook(striper, layout) if striper or layout else None
         if self._hook:
             params.cb_eval = self._hook.callback

@@ -21,6 +21,7 @@ _SHALLOW_DEPTH = 4
 _LEAST_USEFUL_WIDTHS = 3
 _STRIPED_WIDTHS = range(2, 8)  # A wider batch waits for arithmetic, not for memory.
 _STRIPE_TRIAL_PASSES = 2
+_HOOK_COST = 0.05  # Of every call, where only stripes would need the graph hook.
 STRIPE_TRIAL_STEPS = 2 * _STRIPE_TRIAL_PASSES * len(_STRIPED_WIDTHS)
 
 _Timings = dict[tuple[int, int], list[float]]  # Seconds for each call, by depth and width.
@@ -70,8 +71,8 @@ class Probe:
                 return ()
             # Neighbouring calls share the machine's mood, so compare them in pairs.
             shares.append(striped[DEPTH, width][-1] / usual[DEPTH, width][-1])
-        # Striped calls came first and paid for building graphs, which is margin enough.
-        if median(shares) < 1:
+        # Striped calls came first and paid for building graphs, which is some margin already.
+        if median(shares) < (1 if self._model.context.by_head else 1 - _HOOK_COST):
             striper.widths = narrow
             self._seconds = {key: usual[key] for key in usual if key[1] not in narrow} | striped
         return tuple(striper.widths)

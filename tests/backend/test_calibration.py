@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from specdec_cli._reporter import SilentReporter
-from specdec_cli.backend import _calibration, _probe
+from specdec_cli.backend import _cache_layout, _calibration, _probe
 from specdec_cli.backend._context import Context
 from specdec_cli.backend._graph_hook import can_hook
 from specdec_cli.backend._probe import Probe
@@ -132,7 +132,7 @@ def stripes_that_cost(monkeypatch, share, offset=lambda width: 0.0):
 
 
 @pytest.mark.parametrize("bit_exact", [True, False])
-@pytest.mark.parametrize(("share", "kept"), [(0.6, True), (0.95, True), (1.05, False)])
+@pytest.mark.parametrize(("share", "kept"), [(0.6, True), (0.9, True), (0.98, False)])
 def test_stripes_are_kept_only_where_they_pay(model, monkeypatch, share, kept, bit_exact):
     stripes_that_cost(monkeypatch, lambda width: share)
     with loaded(model, threads=1, bit_exact=bit_exact) as generate:
@@ -142,6 +142,25 @@ def test_stripes_are_kept_only_where_they_pay(model, monkeypatch, share, kept, b
         assert bool(engine.target(generate.settings).model.context.striper) == kept
         assert engine.cost_curve()[6] == pytest.approx(6 * share if kept else 6)
         assert engine.cost_curve()[8] == pytest.approx(8)
+
+
+@pytest.mark.parametrize(("share", "kept"), [(0.98, True), (1.02, False)])
+def test_a_small_gain_will_do_where_the_graph_is_hooked_anyway(model, monkeypatch, share, kept):
+    monkeypatch.setattr(_cache_layout, "_LEAST_BYTES_PER_TOKEN", 0)
+    stripes_that_cost(monkeypatch, lambda width: share)
+    with loaded(model, threads=1) as generate:
+        engine = generate.engine
+        assert engine.describe()["striped"] == (kept and can_hook(engine._weights))
+
+
+def test_a_draft_takes_stock_kernels_and_is_priced_as_it_is_striped(model, monkeypatch):
+    stripes_that_cost(monkeypatch, lambda width: 0.6)
+    with loaded(model, threads=1, bit_exact=False) as generate:
+        weights = generate.engine._weights
+        found = _calibration.Calibrator(weights, 1, SilentReporter()).for_draft()
+    assert (found.kernels, found.exact_widths) == ("stock", None)
+    assert found.striped_widths == ((2, 3, 4, 5, 6, 7) if can_hook(weights) else ())
+    assert found.costs.by_width[5] == pytest.approx(3 if can_hook(weights) else 5)
 
 
 def test_one_width_that_gains_nothing_does_not_cost_the_others_their_stripes(model, monkeypatch):
