@@ -1,6 +1,7 @@
 """Which setup wins, with real engines on a tiny model and scripted speeds."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -41,3 +42,25 @@ def test_another_setup_must_clearly_win_both_in_replay_and_on_the_clock(
     tuning = _tuning.tune(settings, [], load_prompts(None, 2), 1, SilentReporter())
     assert tuning.winner.setup == setup
     assert tuning.speedup.ratio == pytest.approx(speedup)
+
+
+@pytest.mark.parametrize(
+    ("devices", "chosen_kernels", "others"),
+    [
+        ((), None, [{"kernels": "padded"}]),
+        (("gpu",), None, [{"draft_gpu_layers": 0}, {"kernels": "padded"}]),
+        ((), "flash", []),
+    ],
+)
+def test_it_tries_promising_threads_the_draft_on_the_cpu_and_the_other_attention(
+    devices, chosen_kernels, others
+):
+    engine = SimpleNamespace(
+        threads=8,
+        draft_placement=SimpleNamespace(devices=devices),
+        draft_files=["draft.gguf"],
+        describe=lambda: {"kernels": "flash"},
+    )
+    settings = Settings(target="target.gguf", kernels=chosen_kernels)
+    setups = _tuning._setups(engine, settings, {8: 1.0, 6: 0.9, 2: 4.0})
+    assert list(setups) == [{"threads": 6}, *others]
