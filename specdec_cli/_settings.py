@@ -18,6 +18,10 @@ def _folded(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _auto_if_empty(value: object) -> object:
+    return "auto" if value is None else value
+
+
 def _split_at_commas(value: object) -> object:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
 
@@ -31,7 +35,7 @@ Count = Annotated[int, Field(ge=1, lt=2**31)]
 Layers = Annotated[int, Field(ge=-1, lt=2**31)]
 Sources = Annotated[tuple[Text, ...], BeforeValidator(_with_keywords_folded), Field(min_length=1)]
 Folded = BeforeValidator(_folded)
-KernelName = Literal["flash", "padded", "flash-unpacked", "padded-unpacked"]
+KernelName = Literal["auto", "native", "flash", "padded", "flash-unpacked", "padded-unpacked"]
 
 
 class Settings(BaseModel):
@@ -55,7 +59,7 @@ class Settings(BaseModel):
     rpc: Annotated[tuple[Text, ...], BeforeValidator(_split_at_commas)] = ()
     mmap: bool = True
     bit_exact: bool = True
-    kernels: Annotated[KernelName | None, Folded] = None
+    kernels: Annotated[KernelName, BeforeValidator(_auto_if_empty), Folded] = "auto"
 
     temperature: Annotated[float, Field(ge=0)] = 0.0
     top_k: Annotated[int, Field(ge=0)] = 0

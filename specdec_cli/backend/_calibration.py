@@ -8,18 +8,19 @@ from dataclasses import replace
 from specdec_cli._reporter import Reporter
 from specdec_cli.backend import _kernels
 from specdec_cli.backend._calibration_cache import Calibration, CalibrationCache
+from specdec_cli.backend._choice import takes_native
 from specdec_cli.backend._context import CHUNK, Context
 from specdec_cli.backend._cores import idle_cores
-from specdec_cli.backend._graph_hook import can_hook
-from specdec_cli.backend._kernels import ALL_WIDTHS, Kernels
-from specdec_cli.backend._probe import FAR_DEPTH, STRIPE_TRIAL_STEPS, Probe
-from specdec_cli.backend._striper import Striper
+from specdec_cli.backend._kernels import ALL_WIDTHS, NATIVE, WIDEST_CALL, Kernels
+from specdec_cli.backend._probe import FAR_DEPTH, Probe
 from specdec_cli.backend._weights import Weights
+from specdec_cli.backend.native import _library as native_library
 
 # Past this size a CPU gets a shorter probe. The size decides, never a timing, so that the
 # outcome is the same on every run.
 _LARGE_PARAMETERS = 4e9
 _DRAFT_WIDTHS = ALL_WIDTHS[:8]
+_SPARSE_WIDTHS = (1, 2, 4, 6, 8, 16, NATIVE.widest)
 _UNDISTURBED_SHARE = 0.8  # Of its threads' time, what a process gets on a quiet machine.
 _RETIMINGS = 2
 
@@ -29,34 +30,55 @@ class Calibrator:
         self._weights = weights
         self._threads = threads
         self._reporter = reporter
+        self._left: tuple[str, ...] | None = None
         placement = weights.placement
         only_remote = all(device.kind == "rpc" for device in placement.devices)
         self._on_cpu = only_remote or 0 <= placement.layers < weights.file.layers
         large = self._on_cpu and weights.file.parameters > _LARGE_PARAMETERS
         self._widths, self._span = (ALL_WIDTHS[:8], 20) if large else (ALL_WIDTHS, 24)
 
-    def for_target(self, *, bit_exact: bool, kernels: str | None) -> Calibration:
+    def for_target(self, *, bit_exact: bool, kernels: str) -> Calibration:
         """The first exact kernels in the order of preference; `kernels` are tried before it."""
-        order = _kernels.preference(self._on_cpu) if bit_exact else []
-        if kernels and bit_exact:
-            order.insert(0, (_kernels.BY_NAME[kernels], ALL_WIDTHS[-1]))
+        native = takes_native(kernels, self._weights.placement, self._reporter)
+        if not bit_exact:
+            return self._fastest(native, self._widths)
+        order = _kernels.preference(self._on_cpu)
+        if kernels == NATIVE.name:
+            order = [(NATIVE, WIDEST_CALL)]
+        elif native:
+            order.insert(0, (NATIVE, 2))
+        elif kernels != _kernels.AUTO:
+            order.insert(0, (_kernels.BY_NAME[kernels], WIDEST_CALL))
 
         def measure() -> Calibration:
             for candidate in order:
                 if found := self._probe(*candidate):
                     return found
-            if order:  # Two copies of the weights may not fit.
+            if not native:  # Two copies of the weights may not fit.
                 self._weights.unload(repack=False)
-            return self._time(_kernels.STOCK, self._widths)
+            return self._time(NATIVE if native else _kernels.STOCK, self._widths)
 
-        return self._cached(("target", order), measure)
+        return self._cached(("target", order), native, measure)
 
-    def for_draft(self) -> Calibration:
-        """A draft's arithmetic cannot change the output, so it takes whatever is fastest."""
-        return self._cached("draft", lambda: self._time(_kernels.STOCK, _DRAFT_WIDTHS))
+    def for_draft(self, *, kernels: str) -> Calibration:
+        """A draft's arithmetic cannot change the output, so it needs no probe."""
+        asked = (
+            _kernels.AUTO if kernels == NATIVE.name and self._weights.placement.devices else kernels
+        )
+        native = takes_native(asked, self._weights.placement, self._reporter)
+        return self._fastest(native, _DRAFT_WIDTHS)
 
-    def _cached(self, purpose: object, measure: Callable[[], Calibration]) -> Calibration:
-        cache = CalibrationCache(self._weights, self._threads, purpose)
+    def _fastest(self, native: bool, widths: Sequence[int]) -> Calibration:
+        kernels = NATIVE if native else _kernels.STOCK
+        return self._cached((kernels, widths), native, lambda: self._time(kernels, widths))
+
+    def _cached(
+        self, purpose: object, native: bool, measure: Callable[[], Calibration]
+    ) -> Calibration:
+        library = native and native_library.identity()
+        cache = CalibrationCache(
+            self._weights, self._threads, (purpose, library, self._weights.mapped)
+        )
         stored = cache.read()
         if stored and not (stored.retimings and idle_cores() > _UNDISTURBED_SHARE * self._threads):
             return stored
@@ -77,28 +99,39 @@ class Calibrator:
 
     def _probe(self, kernels: Kernels, most_padding: int) -> Calibration | None:
         self._weights.unload(not kernels.repack)
+        if kernels.native and not self._left_by(kernels):
+            return replace(
+                self._time(kernels, ()), exact_widths=tuple(range(1, kernels.widest + 1))
+            )
         title = f"Probing {self._weights.file.name} for exact widths ({kernels.name}; once only)"
         with self._probing(kernels, title, 2 * len(self._widths) + most_padding + 3) as probe:
             exact = probe.exact_widths(self._widths, most_padding, far=not self._on_cpu)
-            if not exact:
-                return None
-            striped = probe.try_stripes(exact)
-            return Calibration(kernels.name, exact, probe.costs(exact), striped)
+            costs = probe.costs(exact) if exact else None
+        return Calibration(kernels.name, exact, costs, self._left_by(kernels)) if costs else None
 
     def _time(self, kernels: Kernels, widths: Sequence[int]) -> Calibration:
+        left = self._left_by(kernels)
+        # The native kernels' curve is smooth, so a few points give it.
+        sparse = kernels.native and not left
+        widths = _SPARSE_WIDTHS if sparse else widths
         title = f"Timing {self._weights.file.name} (once only)"
         with self._probing(kernels, title, 2 * len(widths) + 1) as probe:
-            striped = probe.try_stripes(widths)
-            return Calibration(kernels.name, None, probe.costs(widths), striped)
+            return Calibration(kernels.name, None, probe.costs(widths, sparse=sparse), left)
+
+    def _left_by(self, kernels: Kernels) -> tuple[str, ...]:
+        """What the native kernels do not cover. A single token may get a graph of its own."""
+        if kernels.native and self._left is None:
+            with closing(Context(self._weights, kernels, CHUNK, self._threads)) as context:
+                context.decode([0, 0], 0, rows=2)
+                context.decode([0], 2, rows=1)
+            self._left = self._weights.native().left_to_llama_cpp
+        return (kernels.native and self._left) or ()
 
     @contextmanager
     def _probing(self, kernels: Kernels, title: str, steps: int) -> Iterator[Probe]:
         size = CHUNK + (0 if self._on_cpu else FAR_DEPTH)
-        may_stripe = self._weights.file.quant == "Q8_0" and can_hook(self._weights)
-        striper = Striper(()) if may_stripe else None
-        steps += STRIPE_TRIAL_STEPS if striper else 0
         with (
-            closing(Context(self._weights, kernels, size, self._threads, striper)) as context,
+            closing(Context(self._weights, kernels, size, self._threads)) as context,
             self._reporter.task(title, steps) as advance,
         ):
             yield Probe(context, self._span, advance)

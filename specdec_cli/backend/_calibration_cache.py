@@ -10,11 +10,11 @@ from pydantic import TypeAdapter
 from specdec_cli import _storage
 from specdec_cli.backend import _library
 from specdec_cli.backend._cores import processor_name
-from specdec_cli.backend._kernels import ALL_WIDTHS, BY_NAME
+from specdec_cli.backend._kernels import BY_NAME, NATIVE
 from specdec_cli.backend._weights import Weights
 from specdec_cli.drafting._costs import Costs
 
-_VERSION = 2
+_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,14 @@ class Calibration:
     kernels: str
     exact_widths: tuple[int, ...] | None  # None: logits may depend on the width.
     costs: Costs
-    striped_widths: tuple[int, ...] = ()  # They change the costs, and never the logits.
+    left_to_llama_cpp: tuple[str, ...] = ()  # By the native kernels.
     retimings: int = 0  # Costs taken on a busy machine get this many more tries on a quiet one.
     version: int = _VERSION
+
+    @property
+    def batch_invariant(self) -> bool:
+        """Whether no way of cutting a text into calls can change its logits."""
+        return self.kernels == NATIVE.name and not self.left_to_llama_cpp
 
 
 _FORMAT = TypeAdapter(Calibration)
@@ -46,11 +51,11 @@ class CalibrationCache:
         by_width, exact = stored.costs.by_width, stored.exact_widths
         sound = (
             stored.kernels in BY_NAME
-            and list(by_width) == list(ALL_WIDTHS[: len(by_width) or 1])
+            and list(by_width) == list(range(1, len(by_width) + 1))
+            and 0 < len(by_width) <= BY_NAME[stored.kernels].widest
             and all(0 < seconds < math.inf for seconds in by_width.values())
             and 0 < stored.costs.prefill_per_token < math.inf
             and 0 <= stored.costs.per_row_and_token < math.inf
-            and set(stored.striped_widths) <= set(by_width)
             and (exact is None or (exact and list(exact) == sorted(set(exact) & set(by_width))))
         )
         return stored if sound else None

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
-from specdec_cli.backend import _cache_layout, _library
-from specdec_cli.backend._graph_hook import GraphHook, can_hook
-from specdec_cli.backend._kernels import WIDEST_CALL, Kernels
+from specdec_cli.backend import _library
+from specdec_cli.backend._kernels import Kernels
 from specdec_cli.backend._library import llama
-from specdec_cli.backend._striper import Striper
 from specdec_cli.backend._weights import Weights
+from specdec_cli.backend.native._library import computed_by
 from specdec_cli.decoding._sampling import Logits
 
 # Fixed, because attention changes kernel with the size of a chunk, and the logits with it.
@@ -23,33 +22,21 @@ State = ctypes.Array[ctypes.c_uint8]
 
 
 class Context:
-    def __init__(
-        self,
-        weights: Weights,
-        kernels: Kernels,
-        size: int,
-        threads: int,
-        striper: Striper | None = None,
-    ) -> None:
+    def __init__(self, weights: Weights, kernels: Kernels, size: int, threads: int) -> None:
         model = weights.handle(kernels.repack)
         params = llama.llama_context_default_params()
         # Padding needs cells too, and llama.cpp would clamp the chunk to a smaller context.
-        params.n_ctx = max(size + WIDEST_CALL, CHUNK)
+        params.n_ctx = max(size + kernels.widest, CHUNK)
         params.n_batch = params.n_ubatch = CHUNK
-        params.n_outputs_max = WIDEST_CALL
+        params.n_outputs_max = kernels.widest
         params.n_threads = params.n_threads_batch = threads
         params.flash_attn_type = _FLASH_ATTENTION[kernels.flash_attention]
         params.kv_unified = kernels.unified_cache
         params.swa_full = True  # Otherwise a rollback over evicted cells reports success.
         params.offload_kqv = params.op_offload = bool(weights.placement.devices)
         params.no_perf = True
-        self.striper = striper
-        self.by_head = _cache_layout.suits(weights.file, kernels) and can_hook(weights)
-        layout = _cache_layout.ByHead() if self.by_head else None
-        self._hook = GraphHook(striper, layout) if striper or layout else None
-        if self._hook:
-            params.cb_eval = self._hook.callback
-        self._threads = threads
+        self.widest = kernels.widest
+        self.native = weights.native() if kernels.native else None
         self._handle = _library.interruptible(lambda: llama.llama_init_from_model(model, params))
         if not self._handle:
             raise weights.failure(f"make a context of {size} tokens for")
@@ -69,6 +56,10 @@ class Context:
         self.recurrent = bool(
             llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model)
         )
+        if self.native and self.native.must_repack:
+            with weights.reporter.task(f"Repacking {weights.file.name}"):
+                _library.interruptible(lambda: self.decode([0], 0, rows=1))
+            self.clear()
 
     def decode(self, tokens: Sequence[int], position: int, rows: int) -> Logits:
         """Logits for the last `rows` tokens, in place: the next call overwrites them."""
@@ -79,7 +70,7 @@ class Context:
         self._positions[:count] = range(position, position + count)
         self._wanted[: count - rows] = 0
         self._wanted[count - rows : count] = 1
-        if _library.interruptible(self._run) if count > WIDEST_CALL else self._run():
+        if _library.interruptible(self._run) if count > self.widest else self._run():
             raise EnvironmentFailure(
                 f"llama.cpp failed to run {self._weights.file.name} on {self._weights.placement}: "
                 f"{_library.recent_errors()}\nIf memory ran out, reduce --ctx or --gpu-layers."
@@ -97,7 +88,6 @@ class Context:
 
     def use_threads(self, threads: int) -> None:
         llama.llama_set_n_threads(self._handle, threads, threads)
-        self._threads = threads
 
     def trim(self, length: int) -> bool:
         """Keep the first `length` positions, if this kind of cache can."""
@@ -127,9 +117,5 @@ class Context:
         self._handle = None
 
     def _run(self) -> int:
-        if self._hook:
-            return self._hook.run(self._decode_batch, self._batch.n_tokens, self._threads)
-        return self._decode_batch()
-
-    def _decode_batch(self) -> int:
-        return int(llama.llama_decode(self._handle, self._batch))
+        with computed_by(self.native):
+            return int(llama.llama_decode(self._handle, self._batch))

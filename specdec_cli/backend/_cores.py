@@ -1,4 +1,4 @@
-"""How many threads this process can really keep busy."""
+"""How many threads this process can really keep busy, and how much memory it may take."""
 
 import os
 import platform
@@ -7,6 +7,9 @@ import sys
 from pathlib import Path
 
 import psutil
+
+_CGROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 def usable_cores() -> int:
@@ -27,13 +30,25 @@ def processor_name() -> str:
     return _sysctl("machdep.cpu.brand_string") or platform.processor() or platform.machine()
 
 
-def cgroup_quota(
-    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
-) -> int | None:
+def available_memory(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
+    """Bytes, within any container's limit. Cached files count as free."""
+    amounts = [psutil.virtual_memory().available]
+    for group in _cgroups(membership):
+        for folder, limit_file, used_key in (
+            (root / group, "memory.max", "anon"),
+            (root / "memory" / group, "memory.limit_in_bytes", "total_rss"),
+        ):
+            if (limit := _read(folder / limit_file)).isdigit():
+                words = _read(folder / "memory.stat").split()
+                used = dict(zip(words[::2], words[1::2], strict=False)).get(used_key, 0)
+                amounts.append(int(limit) - int(used))
+    return max(min(amounts), 0)
+
+
+def cgroup_quota(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int | None:
     """The tightest CPU quota on this process, in whole cores. Threads beyond it get throttled."""
-    groups = {Path(line.split(":", 2)[-1].lstrip("/")) for line in _read(membership).splitlines()}
     quotas = []
-    for group in {Path(), *groups, *(parent for own in groups for parent in own.parents)}:
+    for group in _cgroups(membership):
         version_1 = root / "cpu" / group
         words = _read(root / group / "cpu.max").split() or [
             _read(version_1 / "cpu.cfs_quota_us"),
@@ -42,6 +57,11 @@ def cgroup_quota(
         if len(words) == 2 and all(word.isdigit() for word in words):
             quotas.append(max(int(words[0]) // int(words[1]), 1))
     return min(quotas, default=None)
+
+
+def _cgroups(membership: Path) -> set[Path]:
+    groups = {Path(line.split(":", 2)[-1].lstrip("/")) for line in _read(membership).splitlines()}
+    return {Path(), *groups, *(parent for own in groups for parent in own.parents)}
 
 
 def _performance_cores() -> int | None:

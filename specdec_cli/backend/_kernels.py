@@ -1,9 +1,11 @@
-"""The llama.cpp settings that change a model's arithmetic, in their fixed order of preference."""
+"""The settings that change a model's arithmetic, in their fixed order of preference."""
 
 from dataclasses import dataclass
 
+AUTO = "auto"
 WIDEST_CALL = 16
 ALL_WIDTHS = tuple(range(1, WIDEST_CALL + 1))
+WIDEST_NATIVE_CALL = 32
 
 
 @dataclass(frozen=True)
@@ -12,8 +14,15 @@ class Kernels:
     flash_attention: bool | None  # None leaves it to llama.cpp.
     repack: bool = True
     unified_cache: bool = False
+    native: bool = False
+
+    @property
+    def widest(self) -> int:
+        """The most rows of logits that one call gives."""
+        return WIDEST_NATIVE_CALL if self.native else WIDEST_CALL
 
 
+NATIVE = Kernels("native", flash_attention=True, repack=False, native=True)
 # A unified cache keeps flash attention on one kernel for single rows and batches alike.
 FLASH = Kernels("flash", flash_attention=True, unified_cache=True)
 # Plain attention has a kernel of its own for a single row, so calls are padded to two.
@@ -23,7 +32,8 @@ PADDED_UNPACKED = Kernels("padded-unpacked", flash_attention=False, repack=False
 STOCK = Kernels("stock", flash_attention=None)
 
 BY_NAME = {
-    kernels.name: kernels for kernels in (FLASH, PADDED, FLASH_UNPACKED, PADDED_UNPACKED, STOCK)
+    kernels.name: kernels
+    for kernels in (NATIVE, FLASH, PADDED, FLASH_UNPACKED, PADDED_UNPACKED, STOCK)
 }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from specdec_cli._errors import EnvironmentFailure
 from specdec_cli._reporter import Advance
 from specdec_cli.backend._context import CHUNK, Context, State
-from specdec_cli.backend._kernels import ALL_WIDTHS
+from specdec_cli.backend._kernels import WIDEST_NATIVE_CALL
 from specdec_cli.decoding._sampling import Logits
 
 
@@ -42,7 +42,7 @@ class LlamaModel:
         first = len(sequence) - count
         self._rewind(min(_shared_length(self._held, sequence), first))
         self._catch_up(sequence, first, len(tokens))
-        widths = self.exact_widths or ALL_WIDTHS
+        widths = self.exact_widths or range(1, self.context.widest + 1)
         while (done := len(self._held)) < len(sequence):
             real = sequence[done : done + widths[-1]]
             width = next(width for width in widths if width >= len(real))
@@ -63,7 +63,7 @@ class LlamaModel:
         if self.context.recurrent:
             # A call of its own moves the next snapshot forward, so replays do not pile up.
             end = min(first, certain)
-        elif len(sequence) - len(self._held) > ALL_WIDTHS[-1]:
+        elif len(sequence) - len(self._held) > self.context.widest:
             end = first
         else:
             return
@@ -106,7 +106,7 @@ class LlamaModel:
 def _shared_length(held: list[int], sequence: list[int]) -> int:
     length = min(len(held), len(sequence))
     # They nearly always part in the last few tokens, and slices compare at C speed.
-    shared = max(length - 2 * ALL_WIDTHS[-1], 0)
+    shared = max(length - 2 * WIDEST_NATIVE_CALL, 0)
     if held[:shared] != sequence[:shared]:
         shared = 0
     while shared < length and held[shared] == sequence[shared]:

@@ -5,7 +5,8 @@ import random
 import time
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from statistics import median
+
+import numpy as np
 
 from specdec_cli._reporter import Advance
 from specdec_cli.backend._context import Context
@@ -19,10 +20,6 @@ DEPTH = 244
 FAR_DEPTH = DEPTH + 7 * 256
 _SHALLOW_DEPTH = 4
 _LEAST_USEFUL_WIDTHS = 3
-_STRIPED_WIDTHS = range(2, 8)  # A wider batch waits for arithmetic, not for memory.
-_STRIPE_TRIAL_PASSES = 2
-_HOOK_COST = 0.05  # Of every call, where only stripes would need the graph hook.
-STRIPE_TRIAL_STEPS = 2 * _STRIPE_TRIAL_PASSES * len(_STRIPED_WIDTHS)
 
 _Timings = dict[tuple[int, int], list[float]]  # Seconds for each call, by depth and width.
 
@@ -55,30 +52,8 @@ class Probe:
             widths = self._agreeing(widths, FAR_DEPTH, most_padding)
         return self._agreeing(widths, DEPTH, most_padding)
 
-    def try_stripes(self, widths: Sequence[int]) -> tuple[int, ...]:
-        """Stripe the narrow batches from now on, if they get cheaper and no logit changes."""
-        narrow = tuple(width for width in widths if width in _STRIPED_WIDTHS)
-        if not (striper := self._model.context.striper) or not narrow:
-            return ()
-        usual = self._seconds
-        striped: _Timings = {}
-        shares = []
-        for width in narrow * _STRIPE_TRIAL_PASSES:
-            striper.widths, self._seconds = narrow, striped
-            digest = self._run(width, DEPTH, width)
-            striper.widths, self._seconds = (), usual
-            if digest != self._run(width, DEPTH, width):
-                return ()
-            # Neighbouring calls share the machine's mood, so compare them in pairs.
-            shares.append(striped[DEPTH, width][-1] / usual[DEPTH, width][-1])
-        # Striped calls came first and paid for building graphs, which is some margin already.
-        if median(shares) < (1 if self._model.context.by_head else 1 - _HOOK_COST):
-            striper.widths = narrow
-            self._seconds = {key: usual[key] for key in usual if key[1] not in narrow} | striped
-        return tuple(striper.widths)
-
-    def costs(self, widths: Sequence[int]) -> Costs:
-        """`widths` are those that calls will have; others are padded up to one."""
+    def costs(self, widths: Sequence[int], *, sparse: bool = False) -> Costs:
+        """Other widths are padded up to one of these or, if `sparse`, cost what lies between."""
         # A busy machine slows several calls in a row, so each width is timed in two passes.
         untimed = [width for width in widths if (DEPTH, width) not in self._seconds]
         for width in (*untimed, *widths):
@@ -90,11 +65,11 @@ class Probe:
         middle = widths[len(widths) // 3]
         self._run(middle, _SHALLOW_DEPTH, rows=3 * middle)
         attention = min(self._seconds[DEPTH, middle]) - min(self._seconds[_SHALLOW_DEPTH, middle])
+        rows = range(1, widths[-1] + 1)
+        charged = rows if sparse else [min(w for w in widths if w >= count) for count in rows]
+        seconds = np.interp(charged, widths, list(deep.values())).tolist()
         return Costs(
-            by_width={
-                rows: deep[next(width for width in widths if width >= rows)]
-                for rows in range(1, widths[-1] + 1)
-            },
+            by_width=dict(zip(rows, seconds, strict=True)),
             context=DEPTH,
             per_row_and_token=max(attention, 0.0) / middle / DEPTH,
             prefill_per_token=self._prefill_seconds / DEPTH,

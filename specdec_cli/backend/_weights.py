@@ -8,9 +8,12 @@ from typing import Protocol
 from specdec_cli._errors import BadInput, EnvironmentFailure, SpecdecError
 from specdec_cli._reporter import Reporter
 from specdec_cli.backend import _library
+from specdec_cli.backend._cores import available_memory
 from specdec_cli.backend._devices import Placement
 from specdec_cli.backend._library import llama
+from specdec_cli.backend.native._library import NativeModel
 
+_COPY_SHARE_OF_FREE = 0.7
 _MEMORY_WORDS = ("alloc", "out of memory", "mmap failed")
 
 
@@ -22,9 +25,7 @@ class ModelFile(Protocol):
     @property
     def fingerprint(self) -> str: ...
     @property
-    def quant(self) -> str: ...
-    @property
-    def architecture(self) -> str: ...
+    def size_bytes(self) -> int: ...
     @property
     def kv_bytes_per_token(self) -> int: ...
     @property
@@ -39,20 +40,33 @@ class Weights:
     ) -> None:
         self.file = file
         self.placement = placement
-        self._reporter = reporter
-        self._mmap = mmap
+        self.reporter = reporter
+        self.mapped = mmap
         self._loaded: dict[bool, int] = {}
+        self._native: NativeModel | None = None
 
     def handle(self, repack: bool) -> int:
         """`repack` lets llama.cpp rearrange quantized tensors for its faster CPU kernels."""
         if repack not in self._loaded:
-            with self._reporter.task(f"Loading {self.file.name}"):
+            with self.reporter.task(f"Loading {self.file.name}"):
                 self._loaded[repack] = self._load(repack)
         return self._loaded[repack]
+
+    def native(self) -> NativeModel:
+        """The native kernels for `handle(repack=False)`."""
+        if not self._native:
+            # Unlike a mapped file, a copy cannot be paged out, so it must leave room to spare.
+            size = self.file.size_bytes
+            fits = size < _COPY_SHARE_OF_FREE * available_memory()
+            self._native = NativeModel(copy_bytes=2 * size if fits and self.mapped else 0)
+        return self._native
 
     def unload(self, repack: bool) -> None:
         handle = self._loaded.pop(repack, None)
         if handle and _library.safe_to_free():
+            if self._native and not repack:
+                self._native.close()
+                self._native = None
             llama.llama_model_free(handle)
 
     def close(self) -> None:
@@ -65,7 +79,7 @@ class Weights:
         if not any(word in reason.lower() for word in _MEMORY_WORDS):
             return BadInput(f"llama.cpp could not {doing} {self.file.path}: {reason}")
         layers = "--gpu-layers or --draft-gpu-layers, " if self.placement.devices else ""
-        mapping = "" if self._mmap else " Without --no-mmap, the weights need not all fit."
+        mapping = "" if self.mapped else " Without --no-mmap, the weights need not all fit."
         return EnvironmentFailure(
             f"Not enough memory to {doing} {self.file.name} on {self.placement}: {reason}\n"
             f"Reduce {layers}--ctx or --max-tokens, or take a smaller quantization.{mapping}"
@@ -79,7 +93,7 @@ class Weights:
         params.devices = ctypes.addressof(devices)
         params.n_gpu_layers = self.placement.layers
         params.use_extra_bufts = repack
-        if not self._mmap:
+        if not self.mapped:
             params.load_mode = llama.LLAMA_LOAD_MODE_NONE
         path = os.fsencode(self.file.path)
         handle = _library.interruptible(lambda: llama.llama_model_load_from_file(path, params))

@@ -27,7 +27,7 @@ WORKLOAD_SETTINGS = (
     "raw",
     "template_vars",
 )
-_PLACEMENT_SETTINGS = ("ctx", "gpu_layers", "draft_gpu_layers", "mmap", "bit_exact")
+_PLACEMENT_SETTINGS = ("ctx", "gpu_layers", "draft_gpu_layers", "mmap", "bit_exact", "kernels")
 
 
 def describe_workload(

@@ -152,7 +152,7 @@ def _setups(
             yield {"threads": threads}
     if engine.draft_placement.devices and engine.draft_files:
         yield {"draft_gpu_layers": 0}
-    if not settings.kernels and (other := _OTHER_ATTENTION.get(engine.describe()["kernels"])):
+    if settings.kernels == "auto" and (other := _OTHER_ATTENTION.get(engine.describe()["kernels"])):
         yield {"kernels": other}
 
 

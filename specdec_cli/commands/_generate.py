@@ -85,7 +85,7 @@ def generate(
         tokens = engine.encode(conversation, settings)
         predicted = engine.tokenizer.encode(prediction, special=False)
         engine.load(len(tokens))
-        bit_exact = engine.bit_exact(settings)
+        bit_exact, kernels = engine.bit_exact(settings), engine.describe()["kernels"]
         engine.read_prompt(tokens, settings)
         view = open_stream(
             quiet=output.quiet, explain=explain, speculating=settings.speculates, label=label
@@ -102,12 +102,14 @@ def generate(
                     tracer.write(finished, label)
         except KeyboardInterrupt:
             if output.json:  # Nothing was streamed, so this is the only copy of the text.
-                print_json(_result(tally, settings, len(tokens), bit_exact) | {"partial": True})
+                print_json(
+                    _result(tally, settings, len(tokens), bit_exact, kernels) | {"partial": True}
+                )
             raise
 
     rejections = rejection_records(rounds, label)
     if output.json:
-        result = _result(tally, settings, len(tokens), bit_exact)
+        result = _result(tally, settings, len(tokens), bit_exact, kernels)
         print_json(result | ({"rejections": rejections} if explain else {}))
     if tally.finish_reason == "length":
         reporter.notice(f"Stopped at the token limit of {settings.max_tokens}; -n raises it.")
@@ -120,7 +122,7 @@ def generate(
 
 
 def _result(
-    tally: "Tally", settings: "Settings", prompt_tokens: int, bit_exact: bool
+    tally: "Tally", settings: "Settings", prompt_tokens: int, bit_exact: bool, kernels: str
 ) -> dict[str, Any]:
     return {
         "text": tally.text,
@@ -131,6 +133,7 @@ def _result(
         "accept": settings.accept,
         "lossless": settings.lossless,
         "bit_exact": bit_exact,
+        "kernels": kernels,
         "stats": {
             "rounds": tally.rounds,
             "drafted": tally.total.drafted,

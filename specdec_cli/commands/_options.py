@@ -78,6 +78,10 @@ class ModelOptions:
         bool | None,
         _speculation("--bit-exact/--no-bit-exact", "Keep to kernels that agree at every width."),
     ] = None
+    kernels: Annotated[
+        str | None,
+        _placement("--kernels", "auto (default), native, or llama.cpp's, such as flash.", "NAME"),
+    ] = None
     offline: Offline = None
     ctx: Annotated[
         int | None, _placement("--ctx -c", "Context size. Default: prompt plus answer.", "N")

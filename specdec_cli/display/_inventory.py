@@ -47,6 +47,8 @@ def _machine_facts(checkup: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
     yield "specdec", checkup["version"]
     yield "llama-cpp-python", checkup["build"]["llama_cpp_python"]
     yield "Build", checkup["build"]["features"]
+    native = checkup["native_kernels"]
+    yield "Native kernels", native["instruction_set"] or f"not used: {native['problem']}"
     yield "Processor", checkup["processor"]
     yield "Threads", checkup["threads"]
     for device in checkup["devices"]:
@@ -66,5 +68,10 @@ def _pair_facts(pair: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
         f"{decimal(memory['weights_bytes'])} of weights, and {decimal(memory['cache_bytes'])} of "
         f"cache for {memory['context']} tokens",
     )
-    widths = ", ".join(map(str, pair["widths"]))
-    yield "Bit-exact", f"yes, with {pair['kernels']} kernels at widths {widths}" if widths else "no"
+    yield "Kernels", pair["kernels"]
+    if pair["kernels"] == "native":
+        yield "Left to llama.cpp", ", ".join(pair["left_to_llama_cpp"]) or "only steps within a row"
+    widths = pair["widths"]
+    unbroken = len(widths) > 2 and widths[-1] - widths[0] == len(widths) - 1
+    listed = f"{widths[0]} to {widths[-1]}" if unbroken else ", ".join(map(str, widths))
+    yield "Bit-exact", f"yes, for batches of {listed} tokens" if widths else "no"

@@ -11,6 +11,7 @@ from specdec_cli._reporter import Reporter
 from specdec_cli._settings import Settings
 from specdec_cli.backend import _devices, _library
 from specdec_cli.backend._cores import processor_name, usable_cores
+from specdec_cli.backend.native import _library as native
 from specdec_cli.engine._engine import Engine
 from specdec_cli.models._hub_cache import cache_root
 from specdec_cli.models._space import format_size
@@ -23,6 +24,7 @@ def check_machine() -> dict[str, Any]:
     return {
         "version": __version__,
         "build": _library.build(),
+        "native_kernels": _native_kernels(),
         "processor": processor_name(),
         "threads": usable_cores(),
         "devices": [
@@ -53,6 +55,13 @@ def check_models(settings: Settings, reporter: Reporter) -> dict[str, Any]:
             "cost_curve": engine.cost_curve(),
             "memory": {"context": context, "weights_bytes": weights, "cache_bytes": cache},
         }
+
+
+def _native_kernels() -> dict[str, Any]:
+    problem = native.problem()
+    if not problem and native.only_reference():
+        problem = "this processor has only their slow reference code, which --kernels native runs"
+    return {"instruction_set": None if problem else native.instruction_set(), "problem": problem}
 
 
 def _folder(path: Path) -> dict[str, Any]:

@@ -15,7 +15,6 @@ from specdec_cli.backend._calibration_cache import Calibration
 from specdec_cli.backend._context import Context
 from specdec_cli.backend._cores import usable_cores
 from specdec_cli.backend._model import LlamaModel
-from specdec_cli.backend._striper import Striper
 from specdec_cli.backend._tokenizer import Tokenizer
 from specdec_cli.backend._weights import Weights
 from specdec_cli.decoding._acceptance import Exact
@@ -152,7 +151,8 @@ class Engine:
         """Whether a single token takes other kernels than it would with stock settings."""
         calibration = self.target(self._shared).calibration
         widths = calibration.exact_widths
-        return widths is not None and (widths[0] > 1 or calibration.kernels != _kernels.FLASH.name)
+        fastest = (_kernels.NATIVE.name, _kernels.FLASH.name)
+        return widths is not None and (widths[0] > 1 or calibration.kernels not in fastest)
 
     def cost_curve(self) -> dict[int, float]:
         return dict(self.target(self._shared).calibration.costs.by_width)
@@ -172,7 +172,8 @@ class Engine:
             "threads": self.threads,
             "kernels": calibration.kernels,
             "widths": list(calibration.exact_widths or ()),
-            "striped": bool(calibration.striped_widths),
+            "left_to_llama_cpp": list(calibration.left_to_llama_cpp),
+            "striped": False,  # Kept for scripts that read it.
         }
 
     def _check_fits(self, prompt_tokens: int) -> None:
@@ -194,12 +195,12 @@ class Engine:
             return self._open(self._weights, self.target(self._shared).calibration)
         weights = Weights(file, self.draft_placement, self._reporter, mmap=self._shared.mmap)
         self._cleanup.callback(weights.close)
-        return self._open(weights, Calibrator(weights, self.threads, self._reporter).for_draft())
+        calibrator = Calibrator(weights, self.threads, self._reporter)
+        return self._open(weights, calibrator.for_draft(kernels=self._shared.kernels))
 
     def _open(self, weights: Weights, calibration: Calibration) -> Loaded:
         kernels = _kernels.BY_NAME[calibration.kernels]
-        striper = Striper(calibration.striped_widths) if calibration.striped_widths else None
-        context = Context(weights, kernels, self.context, self.threads, striper)
+        context = Context(weights, kernels, self.context, self.threads)
         self._cleanup.enter_context(closing(context))
         return Loaded(LlamaModel(context, calibration.exact_widths), calibration)
 

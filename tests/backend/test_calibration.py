@@ -2,11 +2,11 @@ import json
 from types import SimpleNamespace
 
 import pytest
+from specdec_cli.backend._graph_hook import can_hook
 
 from specdec_cli._reporter import SilentReporter
 from specdec_cli.backend import _cache_layout, _calibration, _probe
 from specdec_cli.backend._context import Context
-from specdec_cli.backend._graph_hook import can_hook
 from specdec_cli.backend._probe import Probe
 from tests.support.sessions import loaded
 from tests.support.tiny_models import write_tiny_model

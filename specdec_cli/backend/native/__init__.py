@@ -1,0 +1,1 @@
+"""specdec's own CPU kernels, in C++, and the Python that builds and loads them."""

@@ -1,0 +1,67 @@
+"""Compiles the kernels. It runs during `pip install`, so it may use only the standard library."""
+
+import hashlib
+import os
+import platform
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
+LIBRARY = FOLDER / "libspecdec.so"
+FAILURE = FOLDER / "build-failure.txt"
+
+# Fusing a multiplication with an addition must be our choice, or the bits would be the compiler's.
+_FLAGS = ("-std=c++17", "-O2", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing")
+_QUIET_EXPORTS = ("-fvisibility=hidden", "-fvisibility-inlines-hidden")
+_AVX2 = ("-mavx2", "-mfma", "-mf16c")
+_AVX512 = (*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl", "-mavx512dq", "-mavx512vnni")
+_X86_SOURCES = {"isa/avx2.cpp": _AVX2, "isa/avx512.cpp": _AVX512}
+
+
+class BuildFailed(Exception):
+    pass
+
+
+def sources_digest() -> str:
+    """The library holds this, so one that is older than a checkout's sources is noticed."""
+    digest = hashlib.sha256()
+    for path in sorted([*FOLDER.rglob("*.cpp"), *FOLDER.rglob("*.h")]):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def build(library: Path, more_flags: Sequence[str] = ()) -> None:
+    compiler = [*shlex.split(os.environ.get("CXX") or "c++"), *_FLAGS, *_QUIET_EXPORTS, *more_flags]
+    # The linker keeps the first copy of an inline function, so the plainest code comes first.
+    sources: dict[str, Sequence[str]] = {
+        str(path.relative_to(FOLDER)): () for path in sorted(FOLDER.glob("graph/*.cpp"))
+    }
+    sources["graph/seam.cpp"] = [f'-DSOURCES_DIGEST="{sources_digest()}"']
+    sources["isa/scalar.cpp"] = ()
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        sources |= _X86_SOURCES
+
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
+        objects = [str(Path(scratch, f"{number}.o")) for number in range(len(sources))]
+        commands = [
+            [*compiler, *flags, "-I.", "-c", source, "-o", output]
+            for (source, flags), output in zip(sources.items(), objects, strict=True)
+        ]
+        list(pool.map(_run, reversed(commands)))
+        library.unlink(missing_ok=True)  # A running process may have it mapped.
+        _run([*compiler, "-shared", *objects, "-o", str(library.absolute())])
+
+
+def _run(command: Sequence[str]) -> None:
+    try:
+        subprocess.run(command, cwd=FOLDER, check=True, capture_output=True, text=True)
+    except OSError as error:
+        raise BuildFailed(
+            f"the C++ compiler {command[0]} did not start: {error.strerror}"
+        ) from error
+    except subprocess.CalledProcessError as error:
+        raise BuildFailed(f"{command[0]} failed\n{error.stderr}") from error

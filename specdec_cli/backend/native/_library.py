@@ -1,0 +1,154 @@
+"""Loads the kernels' library, joins it to llama.cpp, and picks the instruction set."""
+
+import ctypes
+import functools
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from ctypes import c_bool, c_char_p, c_size_t, c_void_p
+
+from specdec_cli._errors import BadInput
+from specdec_cli.backend import _library
+from specdec_cli.backend.native import _build
+
+INSTRUCTION_SETS = ("avx512", "avx2", "scalar")  # Fastest first.
+_VARIABLE = "SPECDEC_ISA"
+_MATCHING = {"llama-cpp-python": "0.3.38", "ggml": "1.0.0"}
+_REINSTALL = "Reinstall specdec with a C++ compiler at hand"
+# As `Functions` in graph/ggml.h. The first is a C++ function.
+_GGML_FUNCTIONS = (
+    "_Z39ggml_backend_cpu_get_extra_buffer_typesv",
+    "ggml_barrier",
+    "ggml_tensor_overhead",
+    "ggml_op_name",
+    "ggml_type_name",
+    "ggml_type_size",
+    "ggml_row_size",
+    "ggml_backend_buffer_name",
+)
+_SIGNATURES = {  # The result, then the arguments.
+    "sources": (c_char_p,),
+    "attach": (c_bool, c_void_p),
+    "runs": (c_bool, c_char_p),
+    "open": (c_void_p, c_char_p, c_size_t),
+    "close": (None, c_void_p),
+    "use": (None, c_void_p),
+    "left": (c_char_p, c_void_p),
+    "copied_bytes": (c_size_t, c_void_p),
+}
+# ggml has one list of extensions for the whole process, so its calls take turns.
+_turn = threading.RLock()
+
+
+class Unavailable(Exception):
+    """Its text says why, as a clause."""
+
+
+def problem() -> str | None:
+    """Why the kernels cannot be loaded, if they cannot."""
+    try:
+        _loaded()
+    except Unavailable as reason:
+        return str(reason)
+    return None
+
+
+def runnable() -> list[str]:
+    return [name for name in INSTRUCTION_SETS if _loaded().specdec_runs(name.encode())]
+
+
+def instruction_set() -> str:
+    asked = os.environ.get(_VARIABLE, "").strip().lower()
+    if asked and asked not in runnable():
+        raise BadInput(f"{_VARIABLE} is {asked}, but this processor has: {', '.join(runnable())}.")
+    return asked or runnable()[0]
+
+
+def identity() -> tuple[str, str]:
+    return _loaded().specdec_sources().decode(), instruction_set()
+
+
+def only_reference() -> bool:
+    """Whether there is just the scalar code, which is far slower than llama.cpp's."""
+    return runnable() == ["scalar"] and not os.environ.get(_VARIABLE)
+
+
+class NativeModel:
+    """What the library keeps for one model: up to `copy_bytes` of repacked weights."""
+
+    def __init__(self, copy_bytes: int) -> None:
+        self._handle = _loaded().specdec_open(instruction_set().encode(), copy_bytes)
+        self.must_repack = copy_bytes > 0  # The first call does so.
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        _loaded().specdec_use(self._handle)
+        try:
+            yield
+            self.must_repack = False
+        finally:
+            _loaded().specdec_use(None)
+
+    @property
+    def left_to_llama_cpp(self) -> tuple[str, ...]:
+        """The kinds of node so far whose bits may depend on the batch."""
+        return tuple(sorted(_loaded().specdec_left(self._handle).decode().splitlines()))
+
+    @property
+    def copied_bytes(self) -> int:
+        return int(_loaded().specdec_copied_bytes(self._handle))
+
+    def close(self) -> None:
+        _loaded().specdec_close(self._handle)
+        self._handle = None
+
+
+@contextmanager
+def computed_by(model: NativeModel | None) -> Iterator[None]:
+    """Graphs that run inside use these kernels, or with None only llama.cpp's."""
+    with _turn:
+        if model is None:
+            yield
+        else:
+            with model.computing():
+                yield
+
+
+@functools.cache
+def _loaded() -> ctypes.CDLL:
+    if not _build.LIBRARY.exists():
+        cause = f"; {_build.FAILURE} says why" if _build.FAILURE.exists() else ""
+        raise Unavailable(f"they were not compiled{cause}. {_REINSTALL}")
+    try:
+        library = ctypes.CDLL(str(_build.LIBRARY))
+        for name, (result, *arguments) in _SIGNATURES.items():
+            function = getattr(library, f"specdec_{name}")
+            function.restype, function.argtypes = result, arguments
+    except (OSError, AttributeError) as error:
+        raise Unavailable(f"their library did not load ({error}). {_REINSTALL}") from error
+    if library.specdec_sources().decode() != _build.sources_digest():
+        raise Unavailable(f"they were compiled from other sources. {_REINSTALL}")
+    if not library.specdec_attach(_ggml_functions()):
+        raise Unavailable("this llama.cpp lays its tensors out in another way")
+    return library
+
+
+def _ggml_functions() -> ctypes.Array[c_void_p]:
+    _library.load()
+    installed = {
+        "llama-cpp-python": _library.llama.__version__,
+        "ggml": _library.ggml("ggml_version", c_char_p)().decode(),
+    }
+    for name, version in _MATCHING.items():
+        if installed[name] != version:
+            raise Unavailable(f"they were written for {name} {version}, not {installed[name]}")
+    if missing := [name for name in _GGML_FUNCTIONS if not _library.exports(name)]:
+        raise Unavailable(f"this build of llama.cpp does not export {missing[0]}")
+    # llama.cpp copies its list of extensions when a loader first asks. Ours must not be in that
+    # copy, since it holds no weights.
+    registry = _library.ggml("ggml_backend_cpu_reg", c_void_p)()
+    find = _library.ggml("ggml_backend_reg_get_proc_address", c_void_p, c_void_p, c_char_p)
+    ctypes.CFUNCTYPE(c_void_p, c_void_p)(find(registry, b"ggml_backend_dev_get_extra_bufts"))(None)
+    addresses = (ctypes.cast(_library.ggml(name, None), c_void_p) for name in _GGML_FUNCTIONS)
+    return (c_void_p * len(_GGML_FUNCTIONS))(*addresses)

@@ -1,0 +1,60 @@
+// Blocks of 32 evenly spaced weights with one scale.
+#pragma once
+
+#include "kernel/groups.h"
+
+namespace specdec {
+namespace {
+
+struct Q8_0 : Layout<32, 34, 2> {
+    using Group = ByteGroup<128>;
+    Panel block;
+    explicit Q8_0(Panel panel) : block(panel) {}
+
+    void unpack(int, Group& group) const {
+        UNROLLED for (int i = 0; i < 8; i++) group.set(i, block[i] ^ 0x80808080u);
+        group.scales[0] = load_halves(block.scales);
+    }
+};
+
+struct Q4_0 : Layout<32, 18, 2> {
+    using Group = ByteGroup<8>;
+    Panel block;
+    explicit Q4_0(Panel panel) : block(panel) {}
+
+    void unpack(int, Group& group) const {
+        UNROLLED for (int i = 0; i < 8; i++) group.set(i, block[i % 4] >> (i / 4 * 4) & NIBBLES);
+        group.scales[0] = load_halves(block.scales);
+    }
+};
+
+struct Q5_0 : Layout<32, 22, 2> {
+    using Group = ByteGroup<16>;
+    Panel block;
+    explicit Q5_0(Panel panel) : block(panel) {}
+
+    // Word 0 has a fifth bit for each column. This moves bit 4 * word + byte to 8 * byte + word,
+    // from where one shift serves a whole word.
+    static Words arranged(int word, Words bits) {
+        if (word) return bits;
+        bits = swap(swap(bits, 1, 0x22222222), 3, 0x0A0A0A0A);
+        return swap(swap(bits, 6, 0x00CC00CC), 12, 0x0000F0F0);
+    }
+
+    void unpack(int, Group& group) const {
+        UNROLLED for (int i = 0; i < 8; i++) {
+            const Words fifth = i < 4 ? block[0] << (4 - i) : block[0] >> (i - 4);
+            group.set(i, (block[1 + i % 4] >> (i / 4 * 4) & NIBBLES) | (fifth & 0x10101010));
+        }
+        group.scales[0] = load_halves(block.scales);
+    }
+
+    // Exchanges the bits of `mask` with those `distance` above them.
+    static Words swap(Words bits, int distance, uint32_t mask) {
+        const Words differing = (bits >> distance ^ bits) & mask;
+        return bits ^ differing ^ differing << distance;
+    }
+};
+
+}  // namespace
+}  // namespace specdec

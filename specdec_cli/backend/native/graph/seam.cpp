@@ -1,0 +1,146 @@
+// Where the library joins ggml, and the C functions that Python calls.
+//
+// ggml's CPU backend offers every node to a list of extensions, inside its own thread pool. Ours
+// declines them all unless Python has made a model current.
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "graph/nodes.h"
+
+#define EXPORTED extern "C" __attribute__((visibility("default")))
+
+namespace specdec {
+namespace {
+
+enum class Role : char { UNSEEN, OTHER, ROW_BY_ROW, SOFTMAX, PRODUCT, ATTENTION };
+
+// llama.cpp computes these for one token after another, each in a way that no batch can change.
+constexpr std::string_view ROW_BY_ROW[] = {
+    "NONE", "RESHAPE",  "VIEW",    "PERMUTE", "TRANSPOSE", "DUP",      "CPY",
+    "CONT", "CONCAT",   "REPEAT",  "PAD",     "FILL",      "GET_ROWS", "SET_ROWS",
+    "ADD",  "ADD_ID",   "SUB",     "MUL",     "DIV",       "SCALE",    "SQR",
+    "SQRT", "CLAMP",    "UNARY",   "GLU",     "NORM",      "RMS_NORM", "L2_NORM",
+    "ROPE", "SUM_ROWS", "ARGSORT", "TOP_K",   "SSM_CONV",  "SSM_SCAN", "GATED_DELTA_NET",
+};
+
+Role role_of(std::string_view name) {
+    if (name == "MUL_MAT" || name == "MUL_MAT_ID") return Role::PRODUCT;
+    if (name == "FLASH_ATTN_EXT") return Role::ATTENTION;
+    if (name == "SOFT_MAX") return Role::SOFTMAX;
+    const bool listed = std::count(std::begin(ROW_BY_ROW), std::end(ROW_BY_ROW), name);
+    return listed ? Role::ROW_BY_ROW : Role::OTHER;
+}
+
+class Model : public ggml::NodeHandler {
+  public:
+    Model(const Kernels& kernels, size_t copy_bytes) : kernels_(kernels), store_(copy_bytes) {}
+
+    bool work_size(int threads, const ggml::Tensor* node, size_t& bytes) override {
+        if (!(node->flags & ggml::FLAG_COMPUTE) || !node->ne[1] || !node->ne[2]) return false;
+        const Role role = learn_role(*node);
+        if (role == Role::PRODUCT && covers_product(kernels_, *node)) {
+            bytes = plan_product(kernels_, store_, *node, threads);
+            return true;
+        }
+        if (role == Role::ATTENTION && covers_attention(*node)) {
+            bytes = plan_attention(*node, threads);
+            return true;
+        }
+        // A softmax with a mask is attention, whose sums depend on the length of the cache.
+        if (role == Role::SOFTMAX ? node->src[1] != nullptr : role != Role::ROW_BY_ROW)
+            note_left(*node, role);
+        return false;
+    }
+
+    bool compute_forward(ggml::Thread* thread, ggml::Tensor* node) override {
+        const auto op = static_cast<size_t>(node->op);
+        const Role role = op < roles_.size() ? roles_[op] : Role::OTHER;
+        if (role == Role::PRODUCT && covers_product(kernels_, *node)) {
+            compute_product(kernels_, store_, *node, *thread, queue_);
+            return true;
+        }
+        if (role == Role::ATTENTION && covers_attention(*node)) {
+            compute_attention(kernels_, *node, *thread, queue_);
+            return true;
+        }
+        return false;
+    }
+
+    const char* left() const { return left_.c_str(); }
+    size_t copied_bytes() const { return store_.used_bytes(); }
+
+  private:
+    Role learn_role(const ggml::Tensor& node) {
+        const auto op = static_cast<size_t>(node.op);
+        if (op >= roles_.size()) roles_.resize(op + 1, Role::UNSEEN);
+        if (roles_[op] == Role::UNSEEN) roles_[op] = role_of(ggml::call.op_name(node.op));
+        return roles_[op];
+    }
+
+    void note_left(const ggml::Tensor& node, Role role) {
+        std::string line = ggml::call.op_name(node.op);
+        if (role == Role::PRODUCT) line = line + " " + ggml::call.type_name(node.src[0]->type);
+        if (noted_.insert(line).second) left_ += line + "\n";
+    }
+
+    const Kernels& kernels_;
+    WeightStore store_;
+    WorkQueue queue_;
+    std::vector<Role> roles_;  // By operation.
+    std::set<std::string> noted_;
+    std::string left_;
+};
+
+struct Offer : ggml::Extension {
+    Model* current = nullptr;
+    bool supports_op(void*, const ggml::Tensor*) override { return false; }
+    ggml::NodeHandler* get_tensor_traits(const ggml::Tensor*) override { return current; }
+};
+
+Offer offer;
+ggml::BufferType entry = {{}, nullptr, &offer};
+
+const Kernels* kernels_named(std::string_view name) {
+#ifdef __x86_64__
+    const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (name == "avx2" && avx2) return &AVX2;
+    if (name == "avx512" && avx2 && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vnni")) {
+        return &AVX512;
+    }
+#endif
+    return name == "scalar" ? &SCALAR : nullptr;
+}
+
+}  // namespace
+
+EXPORTED const char* specdec_sources() { return SOURCES_DIGEST; }
+
+// False if ggml's tensors are not laid out as in graph/ggml.h.
+EXPORTED bool specdec_attach(const ggml::Functions* functions) {
+    constexpr size_t OBJECT_BYTES = 32;  // What ggml stores in front of each tensor.
+    if (functions->tensor_overhead() != OBJECT_BYTES + sizeof(ggml::Tensor)) return false;
+    ggml::call = *functions;
+    ggml::call.extra_buffer_types().push_back(&entry);
+    return true;
+}
+
+EXPORTED bool specdec_runs(const char* instruction_set) { return kernels_named(instruction_set); }
+
+EXPORTED void* specdec_open(const char* instruction_set, size_t copy_bytes) {
+    return new Model(*kernels_named(instruction_set), copy_bytes);
+}
+
+EXPORTED void specdec_close(void* model) { delete static_cast<Model*>(model); }
+EXPORTED void specdec_use(void* model) { offer.current = static_cast<Model*>(model); }
+
+// A line for each kind of node so far that llama.cpp computed, and whose bits a batch may change.
+EXPORTED const char* specdec_left(void* model) { return static_cast<Model*>(model)->left(); }
+
+EXPORTED size_t specdec_copied_bytes(void* model) {
+    return static_cast<Model*>(model)->copied_bytes();
+}
+
+}  // namespace specdec

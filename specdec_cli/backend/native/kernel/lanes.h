@@ -1,0 +1,52 @@
+// Helpers over whatever vectors the including instruction set has defined.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+
+#include "kernels.h"
+
+namespace specdec {
+namespace {
+
+// A panel is a vector's worth of rows or cells. Two share each input that is broadcast.
+constexpr int PANELS = 2;
+constexpr int STRIP_ROWS = PANELS * LANES;
+constexpr int TILE = 4;  // Tokens or queries whose sums are in registers together.
+constexpr int CACHE_LINE = 64;
+static_assert(STRIP_ROWS <= MOST_STRIP_ROWS && STRIP_ROWS <= MOST_BLOCK_CELLS);
+
+template <class Value>
+INLINED Value load(const void* from) {
+    Value value;
+    std::memcpy(&value, from, sizeof value);
+    return value;
+}
+
+template <class Value>
+INLINED void store(void* to, Value value) {
+    std::memcpy(to, &value, sizeof value);
+}
+
+INLINED Floats as_floats(Words bits) { return load<Floats>(&bits); }
+INLINED Words as_words(Floats values) { return load<Words>(&values); }
+INLINED Words broadcast(const void* word) { return Words{} + load<uint32_t>(word); }
+INLINED Floats larger(Floats a, Floats b) { return a > b ? a : b; }
+
+// An address, not a pointer: it may lie past the end, where a prefetch is harmless.
+INLINED void prefetch(uintptr_t address) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
+
+// Calls `work.template run<SIZE>(first)` on whole tiles, then on what is left of `count`.
+template <class Work>
+INLINED void in_tiles(int count, Work&& work) {
+    int first = 0;
+    for (; first + TILE <= count; first += TILE) work.template run<TILE>(first);
+    if (count - first == 1) work.template run<1>(first);
+    if (count - first == 2) work.template run<2>(first);
+    if (count - first == 3) work.template run<3>(first);
+}
+
+}  // namespace
+}  // namespace specdec
