@@ -12,7 +12,7 @@ from specdec_cli.backend import _library
 from specdec_cli.backend._cores import processor_name
 from specdec_cli.backend._kernels import BY_NAME, NATIVE
 from specdec_cli.backend._weights import Weights
-from specdec_cli.drafting._costs import Costs
+from specdec_cli.decoding._costs import Costs
 
 _VERSION = 3
 

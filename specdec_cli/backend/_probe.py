@@ -11,7 +11,7 @@ import numpy as np
 from specdec_cli._reporter import Advance
 from specdec_cli.backend._context import Context
 from specdec_cli.backend._model import LlamaModel
-from specdec_cli.drafting._costs import Costs
+from specdec_cli.decoding._costs import Costs
 
 # Attention works on the cache in blocks of 256 cells, and changes kernel with the second. From
 # here narrow calls stay in the first block while wide ones reach the next, so that shows too.

@@ -1,1 +1,1 @@
-"""Measuring: prompt sets, the runner, statistics, gates, verification and tuning."""
+"""Prompt sets, arms, the runner, statistics and gates."""

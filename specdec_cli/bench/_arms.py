@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from specdec_cli._errors import BadInput
-from specdec_cli._settings import PLAIN, Settings
 from specdec_cli.bench._server import Server
+from specdec_cli.config._settings import PLAIN, Settings
 
 PLAIN_ARM = "plain"
 CONTROL_ARM = "plain again"

@@ -6,7 +6,6 @@ from typing import Any
 
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import Reporter
-from specdec_cli._settings import Settings
 from specdec_cli.bench._advice import recommend, warnings_about
 from specdec_cli.bench._arms import STOCK_ARM, Arm, own_arms, plain_of, server_arms, stock_of
 from specdec_cli.bench._environment import describe_machine, describe_workload
@@ -16,11 +15,12 @@ from specdec_cli.bench._report import Report
 from specdec_cli.bench._runner import Trial, longest_prompt, measure
 from specdec_cli.bench._server import Server, ServerFacts
 from specdec_cli.bench._summary import summarise
+from specdec_cli.config._settings import Settings
 from specdec_cli.engine._engine import Engine
 
 
 @dataclass(frozen=True)
-class Plan:
+class Schedule:
     candidates: Sequence[Settings]  # They differ only in how they draft and accept.
     prompts: Sequence[Prompt]
     source: str  # Where the prompts came from.
@@ -64,13 +64,13 @@ class Plan:
 class Benchmark:
     """Construction does all that can be refused, so nothing is measured in vain."""
 
-    def __init__(self, plan: Plan, engine: Engine, reporter: Reporter) -> None:
-        self._plan, self._engine, self._reporter = plan, engine, reporter
+    def __init__(self, schedule: Schedule, engine: Engine, reporter: Reporter) -> None:
+        self._schedule, self._engine, self._reporter = schedule, engine, reporter
         self._trials: list[Trial] = []
-        own = own_arms(plan.candidates, engine.draft_name)
-        self._arms = own + server_arms(plan.servers, own)
+        own = own_arms(schedule.candidates, engine.draft_name)
+        self._arms = own + server_arms(schedule.servers, own)
         settings = own[0].settings
-        longest = longest_prompt(engine, plan.prompts, settings)
+        longest = longest_prompt(engine, schedule.prompts, settings)
         servers = {arm.name: arm.server.facts() for arm in self._arms if arm.server}
         for name, facts in servers.items():
             _check_room(name, facts, longest + settings.max_tokens)
@@ -81,36 +81,38 @@ class Benchmark:
         self._environment: dict[str, Any] = {
             **describe_machine(),
             **engine.describe(),
-            **plan.workload,
+            **schedule.workload,
             "servers": {name: asdict(facts) for name, facts in servers.items()},
         }
         self._warnings: list[str] = []
-        if baseline := plan.gates.baseline:
+        if baseline := schedule.gates.baseline:
             gated = [arm for arm in own if arm.kind == "speculative"] or own
             baseline.check_models(self._environment, [arm.name for arm in gated])
             self._warnings += baseline.hardware_warnings(self._environment)
 
     def run(self) -> None:
         """If this is interrupted, the report still holds the trials that were finished."""
-        plan = self._plan
-        for trial in measure(self._engine, self._arms, plan.prompts, plan.runs, self._reporter):
+        schedule = self._schedule
+        for trial in measure(
+            self._engine, self._arms, schedule.prompts, schedule.runs, self._reporter
+        ):
             self._trials.append(trial)
 
     def report(self) -> Report:
-        partial = len(self._trials) < self._plan.trials
+        partial = len(self._trials) < self._schedule.trials
         arms = summarise(self._arms, self._trials, self._engine.bit_exact)
         warnings = self._warnings + warnings_about(arms)
         if partial:
             warnings.insert(
                 0,
-                f"Partial result: {len(self._trials)} of {self._plan.trials} measurements were "
+                f"Partial result: {len(self._trials)} of {self._schedule.trials} measurements were "
                 "finished, and no gate was judged.",
             )
         return Report(
             partial=partial,
             recommendation=recommend(arms),
             warnings=warnings,
-            gates=[] if partial else self._plan.gates.judge(arms),
+            gates=[] if partial else self._schedule.gates.judge(arms),
             environment=self._environment,
             peak_memory_bytes=max((trial.memory_bytes for trial in self._trials), default=None),
             verify_seconds_by_width=dict(sorted(self._engine.cost_curve().items())),

@@ -9,9 +9,9 @@ from typing import Any
 import psutil
 
 from specdec_cli import __version__
-from specdec_cli._settings import Settings
 from specdec_cli.backend._cores import processor_name
 from specdec_cli.bench._prompts import Prompt
+from specdec_cli.config._settings import Settings
 
 # The settings that decide which tokens are generated, and so which speed-ups can be compared.
 WORKLOAD_SETTINGS = (

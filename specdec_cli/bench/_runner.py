@@ -7,9 +7,9 @@ from itertools import count, islice
 import psutil
 
 from specdec_cli._reporter import Reporter
-from specdec_cli._settings import Settings
 from specdec_cli.bench._arms import PLAIN_ARM, Arm
 from specdec_cli.bench._prompts import Prompt
+from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._tally import Tally
 from specdec_cli.engine._engine import Engine
 from specdec_cli.prompting._messages import Message

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
-from specdec_cli._settings import Settings
+from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._sampling import PENALTY_WINDOW
 from specdec_cli.decoding._tally import Counts, Tally
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import zip_longest
 from typing import TypeVar
 
-from specdec_cli._settings import Settings
 from specdec_cli.bench._arms import PLAIN_ARM, STOCK_ARM, Arm
 from specdec_cli.bench._report import (
     Acceptance,
@@ -20,6 +19,7 @@ from specdec_cli.bench._report import (
 )
 from specdec_cli.bench._runner import Trial
 from specdec_cli.bench._statistics import Pair
+from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._tally import Counts, Tally
 
 _Key = TypeVar("_Key", int, str)

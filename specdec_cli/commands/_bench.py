@@ -75,7 +75,7 @@ def bench(
       specdec bench --baseline old.json --max-regression 10
     """
     from specdec_cli.bench._baseline import Baseline
-    from specdec_cli.bench._benchmark import Benchmark, Plan
+    from specdec_cli.bench._benchmark import Benchmark, Schedule
     from specdec_cli.bench._gates import Gates
     from specdec_cli.bench._prompts import load_prompts
     from specdec_cli.bench._server import Server
@@ -89,7 +89,7 @@ def bench(
         _or_unset(drafts or []), _listed("-k", draft_tokens), _listed("--accept", accept)
     )
     defaults = {"max_tokens": default_tokens, "seed": 0}
-    plan = Plan(
+    schedule = Schedule(
         candidates=[
             settings_from(
                 models,
@@ -109,11 +109,11 @@ def bench(
         gates=Gates(min_speedup, Baseline.read(baseline) if baseline else None, max_regression),
     )
     check_exports(exports or [], measure.prompts)
-    plan.check_servers()
+    schedule.check_servers()
 
     reporter = ConsoleReporter(output.quiet)
-    with Engine(plan.engine_arms, reporter) as engine:
-        benchmark = Benchmark(plan, engine, reporter)
+    with Engine(schedule.engine_arms, reporter) as engine:
+        benchmark = Benchmark(schedule, engine, reporter)
         try:
             benchmark.run()
         finally:  # What was finished outlives Ctrl-C, or a server that dies.

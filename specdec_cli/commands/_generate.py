@@ -15,7 +15,7 @@ from specdec_cli.commands._options import (
 )
 
 if TYPE_CHECKING:
-    from specdec_cli._settings import Settings
+    from specdec_cli.config._settings import Settings
     from specdec_cli.decoding._tally import Tally
 
 _PREDICTION_LIMIT = 4 << 20

@@ -5,7 +5,6 @@ import io
 import os
 import signal
 import sys
-import threading
 import traceback
 from contextlib import suppress
 from pathlib import Path
@@ -22,10 +21,10 @@ from specdec_cli.commands._options import WholeVariables
 from specdec_cli.commands._profiles import profiles
 from specdec_cli.commands._pull import pull
 from specdec_cli.commands._tune import tune
+from specdec_cli.commands._verbosity import verbose
 from specdec_cli.commands._verify import verify
 
 _INTERRUPTED, _STDOUT_CLOSED = 130, 141
-_verbose = threading.Event()
 
 app = typer.Typer(
     name="specdec",
@@ -54,13 +53,6 @@ def _specdec(
 
     Example: specdec generate "Write a Python function that reverses a string."
     """
-
-
-def be_verbose() -> None:
-    from specdec_cli.backend import _library
-
-    _verbose.set()
-    _library.show_log()
 
 
 def main() -> NoReturn:
@@ -100,7 +92,7 @@ def main() -> NoReturn:
 def _fail(message: str, code: int) -> NoReturn:
     from specdec_cli.display._console import print_error
 
-    if _verbose.is_set():
+    if verbose.is_set():
         traceback.print_exc()
     print_error(message)
     _leave_now(code)

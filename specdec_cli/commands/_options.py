@@ -14,9 +14,10 @@ import typer
 from typer.core import TyperCommand
 
 from specdec_cli._errors import BadInput
+from specdec_cli.commands._verbosity import be_verbose
 
 if TYPE_CHECKING:
-    from specdec_cli._settings import Settings
+    from specdec_cli.config._settings import Settings
 
 
 _SHORT_FLAGS = {"draft_tokens": " (-k)", "max_tokens": " (-n)", "threads": " (-t)", "ctx": " (-c)"}
@@ -188,8 +189,6 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(function)
     def run(**values: Any) -> None:
         if values.get("verbose"):
-            from specdec_cli.commands._main import be_verbose
-
             be_verbose()
         for name, group in groups.items():
             values[name] = group(**{field: values.pop(field) for field in fields[name]})
@@ -209,8 +208,8 @@ def settings_from(
     *groups: Any, defaults: Mapping[str, object] | None = None, **flags: object
 ) -> "Settings":
     """Flags and variables first, then the profile, then `defaults`. None means not given."""
-    from specdec_cli._settings import LOOKUP, Settings, first_problem
-    from specdec_cli.models._profiles import DEFAULT_PROFILE, load_profile
+    from specdec_cli.config._profiles import DEFAULT_PROFILE, load_profile
+    from specdec_cli.config._settings import LOOKUP, Settings, first_problem
 
     values: dict[str, Any] = {
         name: value for group in groups for name, value in vars(group).items()

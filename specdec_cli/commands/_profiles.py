@@ -8,10 +8,10 @@ def profiles(*, output: OutputOptions) -> None:
     Example:
       specdec profiles --json
     """
+    from specdec_cli.config._catalogue import describe
+    from specdec_cli.config._profiles import list_profiles
     from specdec_cli.display._console import ConsoleReporter, print_json
     from specdec_cli.display._inventory import print_profiles
-    from specdec_cli.models._catalogue import describe
-    from specdec_cli.models._profiles import list_profiles
 
     listed = [describe(profile) for profile in list_profiles(ConsoleReporter(output.quiet))]
     if output.json:

@@ -24,11 +24,11 @@ def pull(
       specdec pull
       specdec pull ci HuggingFaceTB/SmolLM2-360M-Instruct:Q4_0
     """
+    from specdec_cli.config._catalogue import models_named
+    from specdec_cli.config._profiles import DEFAULT_PROFILE
     from specdec_cli.display._console import ConsoleReporter, print_json
-    from specdec_cli.models._catalogue import models_named
-    from specdec_cli.models._header import read_header
-    from specdec_cli.models._profiles import DEFAULT_PROFILE
     from specdec_cli.models._resolve import resolve
+    from specdec_cli.models.gguf._header import read_header
 
     reporter = ConsoleReporter(output.quiet)
     wanted = [

@@ -18,7 +18,7 @@ from specdec_cli.commands._options import (
 )
 
 if TYPE_CHECKING:
-    from specdec_cli._settings import Settings
+    from specdec_cli.config._settings import Settings
 
 _SUITE_PROMPTS = 4
 _TOKENS = 48
@@ -48,13 +48,13 @@ def tune(
       specdec tune -m model.gguf --save mine
       specdec tune -m big.gguf --draft a.gguf --draft b.gguf --prompts mine.jsonl
     """
-    from specdec_cli._settings import PLAIN
-    from specdec_cli.bench import _tuning
     from specdec_cli.bench._prompts import load_prompts
+    from specdec_cli.config._profiles import profile_path_for, save_profile
+    from specdec_cli.config._settings import PLAIN
     from specdec_cli.display._console import ConsoleReporter, print_json
     from specdec_cli.display._tuning import print_tuning
     from specdec_cli.engine._strategy import seed_of
-    from specdec_cli.models._profiles import profile_path_for, save_profile
+    from specdec_cli.tuning import _tuning
 
     check_count("--runs", runs)
     chosen = settings_from(models, sampling)
@@ -95,8 +95,8 @@ def tune(
 
 
 def _found(settings: "Settings", reporter: Reporter) -> list[tuple[str, ...]]:
+    from specdec_cli.config._catalogue import drafts_on_disk, drafts_to_download
     from specdec_cli.engine._files import find_files
-    from specdec_cli.models._catalogue import drafts_on_disk, drafts_to_download
 
     target, own = find_files([settings], reporter)
     drafts = [*own, *drafts_on_disk(target, besides=own.values())]

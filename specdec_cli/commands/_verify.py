@@ -33,12 +33,12 @@ def verify(
       specdec verify
       specdec verify -m model.gguf --draft small.gguf --no-bit-exact
     """
-    from specdec_cli.bench import _verification
     from specdec_cli.bench._prompts import load_prompts
     from specdec_cli.display._console import ConsoleReporter, print_json
     from specdec_cli.display._verification import failure_text, print_verification
     from specdec_cli.engine._engine import Engine
     from specdec_cli.engine._strategy import seed_of
+    from specdec_cli.tuning import _verification
 
     check_count("--runs", runs)
     settings = settings_from(models, drafting, sampling, measure, defaults={"max_tokens": 96})

@@ -19,7 +19,7 @@ class Proposal(NamedTuple):
     drawn_from: Distribution | None = None
 
 
-class Verdict(NamedTuple):
+class Judgement(NamedTuple):
     token: int  # The guess, if it is kept.
     given_up: float | None = None
 
@@ -36,8 +36,8 @@ class Exact:
             return Proposal(int(logits.argmax()), _lead(logits))
         return self._sample(logits, history, stream=0)._replace(drawn_from=None)
 
-    def judge(self, logits: Logits, history: Sequence[int], guess: Guess | None) -> Verdict:
-        return Verdict(self.sampler.pick(logits, history))
+    def judge(self, logits: Logits, history: Sequence[int], guess: Guess | None) -> Judgement:
+        return Judgement(self.sampler.pick(logits, history))
 
     def explain(
         self, logits: Logits, history: Sequence[int], guess: Guess, token: int
@@ -65,7 +65,7 @@ class RejectionSampling(Exact):
         # Fresh noise each round: a discarded guess has steered the policy, so its noise is spent.
         return self._sample(logits, history, _FIRST_DRAFT_STREAM + round_start)
 
-    def judge(self, logits: Logits, history: Sequence[int], guess: Guess | None) -> Verdict:
+    def judge(self, logits: Logits, history: Sequence[int], guess: Guess | None) -> Judgement:
         if guess is None:
             return super().judge(logits, history, guess)
         position, guessed = len(history), np.array([guess.token])
@@ -73,12 +73,12 @@ class RejectionSampling(Exact):
         draft = guess.drawn_from or Distribution(guessed, np.ones(1))
         draw = self.sampler.uniform(guessed, position, _ACCEPT_STREAM)[0]
         if draw * draft.of(guess.token) < target.of(guess.token):
-            return Verdict(guess.token)
+            return Judgement(guess.token)
         excess = target.probabilities - draft.at(target.tokens)
         left = excess > 0
         # Rounding alone can leave nothing, when the two distributions are the same.
         residual = Distribution(target.tokens[left], excess[left]) if left.any() else target
-        return Verdict(self.sampler.draw(residual, position, _REPLACE_STREAM))
+        return Judgement(self.sampler.draw(residual, position, _REPLACE_STREAM))
 
 
 class Threshold(Exact):
@@ -89,13 +89,13 @@ class Threshold(Exact):
         self._ratio = ratio
         self._ends = ends
 
-    def judge(self, logits: Logits, history: Sequence[int], guess: Guess | None) -> Verdict:
+    def judge(self, logits: Logits, history: Sequence[int], guess: Guess | None) -> Judgement:
         own = super().judge(logits, history, guess)
         if guess is None or own.token == guess.token or own.token in self._ends:
             return own
         target = self.sampler.distribution(logits, history)
         ratio = target.of(guess.token) / float(target.probabilities.max())
-        return Verdict(guess.token, math.log(1 / ratio)) if ratio >= self._ratio else own
+        return Judgement(guess.token, math.log(1 / ratio)) if ratio >= self._ratio else own
 
 
 def rule_named(name: str, sampler: Sampler, threshold: float, ends: Collection[int]) -> Exact:

@@ -35,15 +35,15 @@ def decode(
 
         texts, given_up, accepted, rejection = [], [], 0, None
         for guess, row in zip([*guesses, None], rows, strict=False):  # row: (vocabulary,)
-            verdict = rule.judge(row, history, guess)
-            if guess and guess.token == verdict.token:
+            judged = rule.judge(row, history, guess)
+            if guess and guess.token == judged.token:
                 accepted += 1
             elif guess:
-                rejection = rule.explain(row, history, guess, verdict.token)
-            if verdict.given_up is not None:
-                given_up.append(verdict.given_up)
-            history.append(verdict.token)
-            texts.append(ending.push(verdict.token))
+                rejection = rule.explain(row, history, guess, judged.token)
+            if judged.given_up is not None:
+                given_up.append(judged.given_up)
+            history.append(judged.token)
+            texts.append(ending.push(judged.token))
             if rejection or ending.reason:
                 break
 

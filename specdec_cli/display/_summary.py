@@ -6,7 +6,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from specdec_cli._settings import PLAIN, Settings
+from specdec_cli.config._settings import PLAIN, Settings
 from specdec_cli.decoding._tally import Counts, Tally
 from specdec_cli.display._console import stderr_console
 from specdec_cli.display._palette import origin_style

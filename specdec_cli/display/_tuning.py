@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from specdec_cli.bench._tuning import Tuning
 from specdec_cli.display._console import inert, stdout_console
 from specdec_cli.display._tables import table
+from specdec_cli.tuning._tuning import Tuning
 
 
 def print_tuning(tuning: Tuning, saved_as: str | None) -> None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from specdec_cli.bench._verification import Comparison
 from specdec_cli.display._console import stdout_console
 from specdec_cli.display._tables import table
+from specdec_cli.tuning._verification import Check
 
 _CAUSES = {
     "numerics": "The logits differed by {difference:.3g}, so the cause is numerics: "
@@ -14,7 +14,7 @@ _CAUSES = {
 }
 
 
-def print_verification(comparisons: Sequence[Comparison], seed: int | None) -> None:
+def print_verification(comparisons: Sequence[Check], seed: int | None) -> None:
     rows = (
         (
             each.prompt,
@@ -37,7 +37,7 @@ def print_verification(comparisons: Sequence[Comparison], seed: int | None) -> N
     )
 
 
-def failure_text(comparisons: Sequence[Comparison], bit_exact: bool) -> str | None:
+def failure_text(comparisons: Sequence[Check], bit_exact: bool) -> str | None:
     for each in comparisons:
         if found := each.mismatch:
             return (

@@ -6,9 +6,9 @@ from itertools import takewhile
 from operator import eq
 
 from specdec_cli.decoding._acceptance import Exact, Proposal
+from specdec_cli.decoding._costs import CostCurve, Costs
 from specdec_cli.decoding._protocols import Model
 from specdec_cli.decoding._sampling import Logits
-from specdec_cli.drafting._costs import CostCurve, Costs
 
 
 class DraftModel:

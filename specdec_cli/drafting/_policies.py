@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from specdec_cli.decoding._costs import CostCurve, Costs
 from specdec_cli.decoding._records import Guess, Round
-from specdec_cli.drafting._costs import CostCurve, Costs
 from specdec_cli.drafting._plan import Plan
 from specdec_cli.drafting._protocols import Drafter, Offer
 

@@ -8,13 +8,13 @@ import psutil
 from specdec_cli import __version__, _storage
 from specdec_cli._errors import EnvironmentFailure
 from specdec_cli._reporter import Reporter
-from specdec_cli._settings import Settings
 from specdec_cli.backend import _devices, _library
 from specdec_cli.backend._cores import processor_name, usable_cores
 from specdec_cli.backend.native import _library as native
+from specdec_cli.config._settings import Settings
 from specdec_cli.engine._engine import Engine
-from specdec_cli.models._hub_cache import cache_root
 from specdec_cli.models._space import format_size
+from specdec_cli.models.hub._cache import cache_root
 
 
 def check_machine() -> dict[str, Any]:

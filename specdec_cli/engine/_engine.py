@@ -8,7 +8,6 @@ from typing import Any, Self
 
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import Reporter
-from specdec_cli._settings import Settings
 from specdec_cli.backend import _kernels, _library
 from specdec_cli.backend._calibration import Calibrator
 from specdec_cli.backend._calibration_cache import Calibration
@@ -17,6 +16,7 @@ from specdec_cli.backend._cores import usable_cores
 from specdec_cli.backend._model import LlamaModel
 from specdec_cli.backend._tokenizer import Tokenizer
 from specdec_cli.backend._weights import Weights
+from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._acceptance import Exact
 from specdec_cli.decoding._ending import Ending
 from specdec_cli.decoding._loop import decode
@@ -26,7 +26,7 @@ from specdec_cli.drafting._draft_model import DraftModel
 from specdec_cli.engine._files import Sources, find_files
 from specdec_cli.engine._placement import place_models
 from specdec_cli.engine._strategy import policy_for, rule_for
-from specdec_cli.models._header import Header
+from specdec_cli.models.gguf._header import Header
 from specdec_cli.prompting._encoder import PromptEncoder
 from specdec_cli.prompting._messages import Message
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from specdec_cli._reporter import Reporter
-from specdec_cli._settings import Settings
-from specdec_cli.models._header import Header, read_header
-from specdec_cli.models._pairing import check_pair
+from specdec_cli.config._pairs import check_pair
+from specdec_cli.config._settings import Settings
 from specdec_cli.models._resolve import check_sources, resolve
+from specdec_cli.models.gguf._header import Header, read_header
 
 Sources = tuple[str, ...]
 

@@ -1,9 +1,9 @@
 """Where the target and the drafts run."""
 
 from specdec_cli._reporter import Reporter
-from specdec_cli._settings import Settings
 from specdec_cli.backend import _devices
 from specdec_cli.backend._devices import Placement
+from specdec_cli.config._settings import Settings
 
 
 def place_models(settings: Settings, reporter: Reporter) -> tuple[Placement, Placement]:

@@ -3,11 +3,11 @@
 import secrets
 from collections.abc import Collection, Sequence
 
-from specdec_cli._settings import Settings
+from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._acceptance import Exact, rule_named
+from specdec_cli.decoding._costs import Costs
 from specdec_cli.decoding._protocols import Policy
 from specdec_cli.decoding._sampling import Sampler
-from specdec_cli.drafting._costs import Costs
 from specdec_cli.drafting._draft_model import DraftModel
 from specdec_cli.drafting._fused_drafter import FusedDrafter
 from specdec_cli.drafting._lookup_drafter import LookupDrafter

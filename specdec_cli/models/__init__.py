@@ -1,1 +1,1 @@
-"""Model references, downloads, conversion, pairing and profiles."""
+"""From what a user calls a model to a GGUF file on this machine."""

@@ -6,9 +6,9 @@ from pathlib import Path
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import Reporter
 from specdec_cli.models._reference import LocalReference
-from specdec_cli.models._safetensors import INDEX_FILE, SINGLE_FILE
-from specdec_cli.models._shards import shard_names
-from specdec_cli.models._store import path_for_folder
+from specdec_cli.models.convert._safetensors import INDEX_FILE, SINGLE_FILE
+from specdec_cli.models.convert._store import path_for_folder
+from specdec_cli.models.gguf._shards import shard_names
 
 
 class LocalSource:
@@ -49,7 +49,7 @@ class LocalSource:
     def obtain(self, *, offline: bool, reporter: Reporter) -> Path:
         if problem := self.problem():
             raise BadInput(problem)
-        from specdec_cli.models._convert import convert
+        from specdec_cli.models.convert._convert import convert
 
         destination = path_for_folder(self._path, self._quant)
         name = self._path.resolve().name

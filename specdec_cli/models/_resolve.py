@@ -7,10 +7,10 @@ from typing import Literal
 
 from specdec_cli._errors import BadInput, SpecdecError
 from specdec_cli._reporter import Reporter
-from specdec_cli.models._hub_cache import offline_by_variable
-from specdec_cli.models._hub_source import HubSource
 from specdec_cli.models._local_source import LocalSource
 from specdec_cli.models._reference import HubReference, parse_reference
+from specdec_cli.models.hub._cache import offline_by_variable
+from specdec_cli.models.hub._source import HubSource
 
 Role = Literal["target", "draft"]
 DEFAULT_QUANTS: dict[Role, str] = {"target": "Q4_K_M", "draft": "Q8_0"}

@@ -13,7 +13,7 @@ from specdec_cli.backend._context import Context
 from specdec_cli.backend._devices import Placement
 from specdec_cli.backend._model import LlamaModel
 from specdec_cli.backend._weights import Weights
-from specdec_cli.models._header import read_header
+from specdec_cli.models.gguf._header import read_header
 from tests.support.tiny_models import ARCHITECTURES, write_tiny_model
 
 

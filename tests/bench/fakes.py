@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from specdec_cli._reporter import SilentReporter
-from specdec_cli._settings import Settings
-from specdec_cli.bench._benchmark import Benchmark, Plan
+from specdec_cli.bench._benchmark import Benchmark, Schedule
 from specdec_cli.bench._gates import Gates
 from specdec_cli.bench._prompts import Prompt
+from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._records import Guess, Round
 
 TOKEN_SECONDS = 0.1
@@ -110,8 +110,8 @@ def _round(index, tokens, seconds, elapsed, settings):
 
 
 def prepared(engine, candidates=None, *, prompts=PROMPTS, runs=2, servers=(), **gates):
-    plan = Plan(candidates or [arm()], prompts, "mine.txt", runs, servers, Gates(**gates))
-    return Benchmark(plan, engine, SilentReporter())
+    schedule = Schedule(candidates or [arm()], prompts, "mine.txt", runs, servers, Gates(**gates))
+    return Benchmark(schedule, engine, SilentReporter())
 
 
 def report_of(engine, candidates=None, **choices):

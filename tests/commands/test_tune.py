@@ -4,15 +4,15 @@ import pytest
 import typer
 
 from specdec_cli._reporter import SilentReporter
-from specdec_cli._settings import Settings
-from specdec_cli.bench._replay import ReplayedTarget
 from specdec_cli.commands import _tune
+from specdec_cli.config import _catalogue
+from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._acceptance import Exact
 from specdec_cli.decoding._ending import Ending
 from specdec_cli.decoding._loop import decode
 from specdec_cli.decoding._sampling import Sampler
 from specdec_cli.decoding._tally import Tally
-from specdec_cli.models import _catalogue
+from specdec_cli.tuning._replay import ReplayedTarget
 from tests.support.table_models import Scripted, costs_of, letter
 from tests.support.tiny_models import write_tiny_model
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from specdec_cli.decoding._acceptance import Exact
+from specdec_cli.decoding._costs import CostCurve
 from specdec_cli.decoding._sampling import Sampler
 from specdec_cli.decoding._tally import Tally
-from specdec_cli.drafting._costs import CostCurve
 from specdec_cli.drafting._lookup_drafter import LookupDrafter
 from specdec_cli.drafting._plan import Plan
 from specdec_cli.drafting._policies import CostAware, FixedLength, NoGuesses

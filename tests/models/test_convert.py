@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
-from specdec_cli.models import _convert, _safetensors
-from specdec_cli.models._header import read_header
 from specdec_cli.models._resolve import on_disk
-from specdec_cli.models._store import path_for_folder
+from specdec_cli.models.convert import _convert, _safetensors
+from specdec_cli.models.convert._store import path_for_folder
+from specdec_cli.models.gguf._header import read_header
 from tests.support.tiny_checkpoints import (
     BYTE_LEVEL,
     HEAD,

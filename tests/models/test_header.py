@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from specdec_cli._errors import BadInput
-from specdec_cli.models._header import read_header
+from specdec_cli.models.gguf._header import read_header
 from tests.support import tiny_models
 from tests.support.tiny_models import CHATML, write_tiny_model
 

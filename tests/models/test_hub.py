@@ -11,9 +11,9 @@ from huggingface_hub import constants, file_download, hf_hub_download
 from huggingface_hub.utils._xet_progress_reporting import XetDownloadProgressReporter
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
-from specdec_cli.models import _hub
-from specdec_cli.models._header import read_header
 from specdec_cli.models._resolve import on_disk
+from specdec_cli.models.gguf._header import read_header
+from specdec_cli.models.hub import _client
 from tests.support.tiny_checkpoints import random_weights, write_checkpoint
 from tests.support.tiny_models import write_tiny_model
 
@@ -28,7 +28,7 @@ print("huggingface_hub" in sys.modules)
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(_hub, "RETRY_PAUSES", (0, 0))
+    monkeypatch.setattr(_client, "RETRY_PAUSES", (0, 0))
 
 
 @pytest.fixture
@@ -169,7 +169,7 @@ def test_each_failure_has_its_own_remedy(hub, published, fetch, source, statuses
 
 
 def test_a_hub_that_is_down_or_silent_is_given_up_on(hub, fetch, monkeypatch):
-    monkeypatch.setattr(_hub, "ANSWER_SECONDS", 0.05)
+    monkeypatch.setattr(_client, "ANSWER_SECONDS", 0.05)
     hub.silent = True
     with pytest.raises(EnvironmentFailure, match="Cannot reach"):
         fetch("own/repo")
@@ -214,7 +214,7 @@ def test_two_at_once_download_once(hub, published, fetch):
     with ThreadPoolExecutor() as pool:
         first = pool.submit(fetch, "own/repo")
         hub.stalled.wait(60)
-        _hub._remove_abandoned_downloads("own/repo")
+        _client._remove_abandoned_downloads("own/repo")
         second = pool.submit(fetch, "own/repo")
         hub.resume.set()
         assert first.result() == second.result()
@@ -249,7 +249,7 @@ def test_xet_transfers_report_each_byte_once():
         total_transfer_bytes_completed=5,
         total_transfer_bytes_completion_rate=1,
     )
-    bar = _hub._progress_class(amounts.append)
+    bar = _client._progress_class(amounts.append)
     with XetDownloadProgressReporter(reconstruction_desc="", log_level=0, tqdm_class=bar) as xet:
         xet.update_progress(report)
     assert amounts == [7]

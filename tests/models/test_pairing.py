@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from specdec_cli._errors import BadInput
-from specdec_cli.models._header import read_header
-from specdec_cli.models._pairing import check_pair
-from specdec_cli.models._profiles import save_profile
+from specdec_cli.config._pairs import check_pair
+from specdec_cli.config._profiles import save_profile
+from specdec_cli.models.gguf._header import read_header
 from tests.support.tiny_models import write_tiny_model
 
 pytestmark = pytest.mark.usefixtures("hub")  # for its empty cache

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from specdec_cli._errors import BadInput
 from specdec_cli.models._reference import HubReference, LocalReference, parse_reference
 from specdec_cli.models._resolve import check_sources, on_disk
-from specdec_cli.models._selection import quant_of
+from specdec_cli.models.hub._selection import quant_of
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 
 from specdec_cli._reporter import SilentReporter
-from specdec_cli._settings import Settings
+from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._tally import Tally
 from specdec_cli.engine._engine import Engine
 

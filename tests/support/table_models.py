@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from specdec_cli.decoding._costs import Costs
 from specdec_cli.decoding._ending import Ending
 from specdec_cli.decoding._loop import decode
 from specdec_cli.decoding._records import Guess
-from specdec_cli.drafting._costs import Costs
 from specdec_cli.drafting._draft_model import DraftModel
 from specdec_cli.drafting._fused_drafter import FusedDrafter
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
 from specdec_cli._reporter import Reporter
-from specdec_cli._settings import Settings
 from specdec_cli._storage import home, replacing
 from specdec_cli._yaml import dump_yaml
-from specdec_cli.models._profile_format import VERSION, Profile, anchored_sources, read_profile
+from specdec_cli.config._profile_format import VERSION, Profile, anchored_sources, read_profile
+from specdec_cli.config._settings import Settings
 from specdec_cli.models._reference import path_from
 
 __all__ = [

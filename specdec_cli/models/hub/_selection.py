@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from specdec_cli._errors import BadInput
 from specdec_cli.models._reference import HubReference
-from specdec_cli.models._shards import model_stem, shard_names
+from specdec_cli.models.gguf._shards import model_stem, shard_names
 
 _QUANT = re.compile(
     r"(?<![A-Z0-9])(?:UD-)?(?:[IT]?Q[0-9](?:_[A-Z0-9]{1,3})*|(?:BF|FP?)(?:16|32)|(?:MX|NV)FP4(?:_MOE)?)"

@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from specdec_cli._errors import BadInput
-from specdec_cli._settings import LOOKUP, PLAIN, Settings, first_problem
 from specdec_cli._textfiles import read_text
 from specdec_cli._yaml import YamlMapping, load_yaml, with_types
+from specdec_cli.config._settings import LOOKUP, PLAIN, Settings, first_problem
 from specdec_cli.models._reference import anchored
 
 VERSION = 1

@@ -25,10 +25,10 @@ from huggingface_hub.utils import (  # type: ignore[attr-defined]
 
 from specdec_cli._errors import EnvironmentFailure
 from specdec_cli._reporter import Advance, Reporter
-from specdec_cli.models._hub_cache import cache_root, repo_folder, snapshot
-from specdec_cli.models._hub_errors import explained
 from specdec_cli.models._reference import HubReference, stays_inside
 from specdec_cli.models._space import require_space
+from specdec_cli.models.hub._cache import cache_root, repo_folder, snapshot
+from specdec_cli.models.hub._errors import explained
 
 Result = TypeVar("Result")
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
 from specdec_cli._reporter import Reporter
-from specdec_cli.models import _hub_cache
 from specdec_cli.models._reference import HubReference
-from specdec_cli.models._safetensors import INDEX_FILE, SINGLE_FILE, weight_files
-from specdec_cli.models._selection import gguf_models, select_gguf
-from specdec_cli.models._store import path_for_repo
+from specdec_cli.models.convert._safetensors import INDEX_FILE, SINGLE_FILE, weight_files
+from specdec_cli.models.convert._store import path_for_repo
+from specdec_cli.models.hub import _cache
+from specdec_cli.models.hub._selection import gguf_models, select_gguf
 
 _REQUIRED_FILES = ("config.json", "tokenizer.json")
 _TEMPLATE_FILES = ("tokenizer_config.json", "chat_template.jinja", "chat_template.json")
@@ -22,12 +22,12 @@ class HubSource:
 
     def ready(self) -> Path | None:
         reference = self._reference
-        for commit in _hub_cache.known_commits(reference):
+        for commit in _cache.known_commits(reference):
             converted = path_for_repo(reference.repo, commit, self._quant)
             if not reference.file and converted.is_file():
                 return converted
-            folder = _hub_cache.snapshot(reference.repo, commit)
-            present = _hub_cache.files_in(folder)
+            folder = _cache.snapshot(reference.repo, commit)
+            present = _cache.files_in(folder)
             try:
                 shards = select_gguf(present, reference, self._quant)
             except BadInput:
@@ -41,7 +41,7 @@ class HubSource:
 
     def obtain(self, *, offline: bool, reporter: Reporter) -> Path:
         if commit := self._cached_checkpoint():
-            _hub_cache.remember(self._reference, commit, is_current=False)
+            _cache.remember(self._reference, commit, is_current=False)
             return self._convert(commit, reporter)
         if offline:
             raise EnvironmentFailure(
@@ -52,8 +52,8 @@ class HubSource:
         return self._download(reporter)
 
     def _download(self, reporter: Reporter) -> Path:
-        from specdec_cli.models._convert import check_convertible
-        from specdec_cli.models._hub import HubRepository
+        from specdec_cli.models.convert._convert import check_convertible
+        from specdec_cli.models.hub._client import HubRepository
 
         reference = self._reference
         with reporter.task(f"Looking up {reference.repo}"):
@@ -62,8 +62,8 @@ class HubSource:
             shards = select_gguf(hub.sizes, reference, self._quant)
             commit = hub.commit_of(next(shard for shard in shards if shard in hub.sizes))
             hub.download(shards, commit, Path(shards[0]).name, reporter)
-            _hub_cache.remember(reference, commit, is_current=True)
-            return _hub_cache.snapshot(reference.repo, commit) / shards[0]
+            _cache.remember(reference, commit, is_current=True)
+            return _cache.snapshot(reference.repo, commit) / shards[0]
 
         if not {SINGLE_FILE, INDEX_FILE} & set(hub.sizes) or "config.json" not in hub.sizes:
             raise BadInput(
@@ -71,30 +71,30 @@ class HubSource:
                 "Name a repository that has; the names of many end in -GGUF."
             )
         commit = hub.commit_of("config.json")
-        folder = _hub_cache.snapshot(reference.repo, commit)
+        folder = _cache.snapshot(reference.repo, commit)
         small = [n for n in (*_REQUIRED_FILES, *_TEMPLATE_FILES, INDEX_FILE) if n in hub.sizes]
         hub.download(small, commit, f"the tokenizer of {self._name}", reporter)
         check_convertible(folder, self._quant, reference.repo)
         hub.download([path.name for path in weight_files(folder)], commit, self._name, reporter)
-        _hub_cache.remember(reference, commit, is_current=True)
+        _cache.remember(reference, commit, is_current=True)
         return self._convert(commit, reporter)
 
     def _cached_checkpoint(self) -> str | None:
         """A commit whose safetensors and tokenizer are all in the cache."""
         if self._reference.file:
             return None
-        for commit in _hub_cache.known_commits(self._reference):
-            folder = _hub_cache.snapshot(self._reference.repo, commit)
+        for commit in _cache.known_commits(self._reference):
+            folder = _cache.snapshot(self._reference.repo, commit)
             small = [folder / name for name in (*_REQUIRED_FILES, "tokenizer_config.json")]
             if all(path.is_file() for path in (*small, *weight_files(folder))):
                 return commit
         return None
 
     def _convert(self, commit: str, reporter: Reporter) -> Path:
-        from specdec_cli.models._convert import convert
+        from specdec_cli.models.convert._convert import convert
 
         repo = self._reference.repo
         destination = path_for_repo(repo, commit, self._quant)
-        folder = _hub_cache.snapshot(repo, commit)
+        folder = _cache.snapshot(repo, commit)
         convert(folder, self._quant, destination, name=self._name, reporter=reporter)
         return destination

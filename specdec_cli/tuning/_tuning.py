@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from itertools import product
 
 from specdec_cli._reporter import Reporter
-from specdec_cli._settings import LOOKUP, PLAIN, Settings
 from specdec_cli.bench._prompts import Prompt
-from specdec_cli.bench._replay import ReplayedTarget
 from specdec_cli.bench._statistics import Pair, Speedup, paired_speedup
+from specdec_cli.config._settings import LOOKUP, PLAIN, Settings
 from specdec_cli.decoding._ending import Ending
 from specdec_cli.decoding._loop import decode
 from specdec_cli.decoding._tally import Tally
 from specdec_cli.engine._engine import Engine
 from specdec_cli.engine._files import Sources
 from specdec_cli.engine._strategy import policy_for, rule_for
+from specdec_cli.tuning._replay import ReplayedTarget
 
 # Other kernels change the text, and timings are noisy, so a change of setup must clearly pay.
 _CLEAR_GAIN = 1.05
@@ -30,7 +30,7 @@ _OTHER_ATTENTION = {
 
 
 @dataclass(frozen=True)
-class Trial:
+class Candidate:
     draft: str
     setup: dict[str, object]  # The settings that differ from the defaults.
     tokens_per_second: float  # Predicted by replay.
@@ -39,9 +39,9 @@ class Trial:
 
 @dataclass(frozen=True)
 class Tuning:
-    trials: list[Trial]  # Fastest first.
+    trials: list[Candidate]  # Fastest first.
     thread_seconds: dict[int, float]  # One small batch, by thread count.
-    winner: Trial
+    winner: Candidate
     speedup: (
         Speedup | None
     )  # Of the winner over plain decoding in the default setup, on the wall clock.
@@ -107,7 +107,7 @@ def _replay(
     setup: dict[str, object],
     recording: Sequence[tuple[list[int], list[int]]],
     reporter: Reporter,
-) -> list[Trial]:
+) -> list[Candidate]:
     trials = []
     ends, piece = engine.tokenizer.ends, engine.tokenizer.piece
     with reporter.task("Replaying it against each draft", len(arms) * len(recording)) as advance:
@@ -123,7 +123,9 @@ def _replay(
                 tally = Tally.of(decode(target, prompt, policy, rule, ending, target.clock))
                 tokens, seconds = tokens + tally.decoded_tokens, seconds + tally.decode_seconds
                 advance(1)
-            trials.append(Trial(engine.draft_name(arm), setup, seconds and tokens / seconds, arm))
+            trials.append(
+                Candidate(engine.draft_name(arm), setup, seconds and tokens / seconds, arm)
+            )
     return trials
 
 
@@ -157,7 +159,7 @@ def _setups(
 
 
 def _confirm(
-    trial: Trial,
+    trial: Candidate,
     prompts: Sequence[list[int]],
     runs: int,
     reporter: Reporter,

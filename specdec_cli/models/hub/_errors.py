@@ -8,8 +8,8 @@ from huggingface_hub import errors
 from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 
 from specdec_cli._errors import EnvironmentFailure
-from specdec_cli.models._hub_cache import cache_root
 from specdec_cli.models._reference import HubReference
+from specdec_cli.models.hub._cache import cache_root
 
 _LOG_IN = "run `hf auth login` or set HF_TOKEN"
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS, errno.ENOTDIR)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError
 
 from specdec_cli._errors import BadInput
-from specdec_cli.models._safetensors import read_json
+from specdec_cli.models.convert._safetensors import read_json
 
 USE_A_GGUF = "Use a ready-made GGUF, or convert it with llama.cpp's convert_hf_to_gguf.py."
 

@@ -16,10 +16,10 @@ from specdec_cli._errors import BadInput, EnvironmentFailure
 from specdec_cli._reporter import Advance, Reporter
 from specdec_cli._storage import replacing
 from specdec_cli.backend._quantize import QUANTS, quantize
-from specdec_cli.models._bpe_vocabulary import Vocabulary, read_vocabulary
-from specdec_cli.models._llama_config import USE_A_GGUF, LlamaConfig, read_config
-from specdec_cli.models._safetensors import Tensor, cast, read_tensors
 from specdec_cli.models._space import require_space
+from specdec_cli.models.convert._bpe_vocabulary import Vocabulary, read_vocabulary
+from specdec_cli.models.convert._llama_config import USE_A_GGUF, LlamaConfig, read_config
+from specdec_cli.models.convert._safetensors import Tensor, cast, read_tensors
 
 _FLOAT_TYPES = {
     "F32": gguf.LlamaFileType.ALL_F32,

@@ -8,8 +8,8 @@ from typing import Any
 from gguf import LlamaFileType, TokenType
 
 from specdec_cli._errors import BadInput
-from specdec_cli.models._gguf_file import TOKENS_KEY, GgufFile, read_gguf
-from specdec_cli.models._shards import model_stem, shard_names
+from specdec_cli.models.gguf._file import TOKENS_KEY, GgufFile, read_gguf
+from specdec_cli.models.gguf._shards import model_stem, shard_names
 
 _HEADS = {"eagle3": "an EAGLE", "dflash": "a DFlash", "gemma4-assistant": "an MTP"}
 _QUANT_NAMES = {

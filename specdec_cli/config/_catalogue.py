@@ -8,13 +8,13 @@ from typing import Any
 
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import SilentReporter
-from specdec_cli._settings import Settings
-from specdec_cli.models._header import Header, read_header
-from specdec_cli.models._hub_cache import cache_root
-from specdec_cli.models._pairing import check_pair, same_family
-from specdec_cli.models._profiles import Profile, list_profiles, load_profile
+from specdec_cli.config._pairs import check_pair, same_family
+from specdec_cli.config._profiles import Profile, list_profiles, load_profile
+from specdec_cli.config._settings import Settings
 from specdec_cli.models._resolve import Role, check_sources, on_disk
-from specdec_cli.models._store import converted_root
+from specdec_cli.models.convert._store import converted_root
+from specdec_cli.models.gguf._header import Header, read_header
+from specdec_cli.models.hub._cache import cache_root
 
 Sources = tuple[str, ...]
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from specdec_cli.decoding._costs import CostCurve, Costs
 from specdec_cli.decoding._sampling import Logits
-from specdec_cli.drafting._costs import CostCurve, Costs
 
 
 class ReplayedTarget:

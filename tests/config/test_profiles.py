@@ -5,8 +5,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
-from specdec_cli._settings import Settings
-from specdec_cli.models._profiles import list_profiles, load_profile, profile_path_for, save_profile
+from specdec_cli.config._profiles import list_profiles, load_profile, profile_path_for, save_profile
+from specdec_cli.config._settings import Settings
 from specdec_cli.models._resolve import check_sources
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "version1.yaml"

@@ -7,8 +7,8 @@ from typing import Any
 import gguf
 
 from specdec_cli._errors import BadInput
-from specdec_cli.models._llama_config import USE_A_GGUF
-from specdec_cli.models._safetensors import read_json
+from specdec_cli.models.convert._llama_config import USE_A_GGUF
+from specdec_cli.models.convert._safetensors import read_json
 
 _LLAMA3_SPLIT = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"

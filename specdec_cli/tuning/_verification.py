@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from specdec_cli._reporter import Reporter
-from specdec_cli._settings import PLAIN, Settings
 from specdec_cli.bench._prompts import Prompt
+from specdec_cli.config._settings import PLAIN, Settings
 from specdec_cli.decoding._protocols import Model
 from specdec_cli.decoding._sampling import Logits
 from specdec_cli.decoding._tally import Tally
@@ -52,7 +52,7 @@ class Mismatch:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Check:
     prompt: int  # From 1.
     temperature: float
     draft_tokens: int | str
@@ -87,7 +87,7 @@ class _Recorder:
 
 def verify(
     engine: Engine, prompts: Sequence[list[int]], settings: Settings, runs: int, reporter: Reporter
-) -> list[Comparison]:
+) -> list[Check]:
     """Each further run samples with the next seed."""
     sampled = settings.changed(temperature=settings.temperature or _SAMPLED_TEMPERATURE)
     modes = [settings.changed(temperature=0)]
@@ -118,7 +118,7 @@ def _compare(
     settings: Settings,
     plain: Tally,
     plain_rows: list[Logits],
-) -> Comparison:
+) -> Check:
     tally, rows = _record(engine, prompt, settings)
     differences, mismatch = [], None
     for position, (expected, found) in enumerate(zip(plain.tokens, tally.tokens, strict=False)):
@@ -142,7 +142,7 @@ def _compare(
                 cause="numerics" if differences[-1] else blamed,
             )
             break
-    return Comparison(
+    return Check(
         prompt=number,
         temperature=settings.temperature,
         draft_tokens=settings.draft_tokens,

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from specdec_cli._reporter import SilentReporter
-from specdec_cli._settings import Settings
-from specdec_cli.bench import _tuning
 from specdec_cli.bench._prompts import load_prompts
+from specdec_cli.config._settings import Settings
+from specdec_cli.tuning import _tuning
 from tests.support.tiny_models import write_tiny_model
 
 

@@ -1,0 +1,1 @@
+"""What can be set: loading options, requests and profiles."""

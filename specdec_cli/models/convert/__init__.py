@@ -1,0 +1,1 @@
+"""Turns safetensors checkpoints into GGUF files."""

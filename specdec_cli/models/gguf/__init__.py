@@ -1,0 +1,1 @@
+"""Reads what GGUF files say about themselves, without loading them."""

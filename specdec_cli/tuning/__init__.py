@@ -1,0 +1,1 @@
+"""The search behind `tune`, and the comparisons behind `verify`."""
