@@ -21,3 +21,7 @@ class EnvironmentFailure(SpecdecError):
     """The network, an access right, the disk, the memory or a device failed."""
 
     exit_code = 3
+
+
+class Cancelled(Exception):
+    """The caller asked for a generation to stop. The session can go on."""

@@ -1,11 +1,13 @@
 """One llama.cpp context holding one sequence: raw decoding, trimming and snapshots."""
 
 import ctypes
+import threading
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from specdec_cli._errors import BadInput, EnvironmentFailure
+from specdec_cli._errors import BadInput, Cancelled, EnvironmentFailure
 from specdec_cli.backend import _library
 from specdec_cli.backend._kernels import Kernels
 from specdec_cli.backend._library import llama
@@ -16,35 +18,27 @@ from specdec_cli.decoding._sampling import Logits
 # Fixed, because attention changes kernel with the size of a chunk, and the logits with it.
 CHUNK = 512
 _RECURRENT_STATE = llama.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
+_ABORTED = 2
 _FLASH_ATTENTION = {None: -1, False: 0, True: 1}
 
-State = ctypes.Array[ctypes.c_uint8]
+State = NDArray[np.uint8]
 
 
 class Context:
     def __init__(self, weights: Weights, kernels: Kernels, size: int, threads: int) -> None:
+        self._weights, self._kernels, self._threads = weights, kernels, threads
         model = weights.handle(kernels.repack)
-        params = llama.llama_context_default_params()
-        # Padding needs cells too, and llama.cpp would clamp the chunk to a smaller context.
-        params.n_ctx = max(size + kernels.widest, CHUNK)
-        params.n_batch = params.n_ubatch = CHUNK
-        params.n_outputs_max = kernels.widest
-        params.n_threads = params.n_threads_batch = threads
-        params.flash_attn_type = _FLASH_ATTENTION[kernels.flash_attention]
-        params.kv_unified = kernels.unified_cache
-        params.swa_full = True  # Otherwise a rollback over evicted cells reports success.
-        params.offload_kqv = params.op_offload = bool(weights.placement.devices)
-        params.no_perf = True
         self.widest = kernels.widest
         self.native = weights.native() if kernels.native else None
-        self._handle = _library.interruptible(lambda: llama.llama_init_from_model(model, params))
-        if not self._handle:
-            raise weights.failure(f"make a context of {size} tokens for")
-        self._weights = weights
-        self._memory = llama.llama_get_memory(self._handle)
-        if not self._memory:
-            llama.llama_free(self._handle)
-            raise BadInput(f"{weights.file.path} is an embedding model: it cannot write text.")
+        self.vocabulary: int = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
+        self.recurrent = bool(
+            llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model)
+        )
+        # An exported state leaves out the cells that have slid out of the window.
+        self.windowed = llama.llama_model_n_swa(model) > 0
+        self.cancel = threading.Event()  # Ends a long call with `Cancelled`.
+        self._handle: int | None = None
+        self._open(size)
         self._batch = llama.llama_batch_init(CHUNK, 0, 1)
         for row in range(CHUNK):
             self._batch.n_seq_id[row] = 1
@@ -52,14 +46,21 @@ class Context:
         self._tokens = np.ctypeslib.as_array(self._batch.token, (CHUNK,))
         self._positions = np.ctypeslib.as_array(self._batch.pos, (CHUNK,))
         self._wanted = np.ctypeslib.as_array(self._batch.logits, (CHUNK,))
-        self.vocabulary: int = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
-        self.recurrent = bool(
-            llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model)
-        )
         if self.native and self.native.must_repack:
             with weights.reporter.task(f"Repacking {weights.file.name}"):
                 _library.interruptible(lambda: self.decode([0], 0, rows=1))
             self.clear()
+
+    def resize(self, size: int) -> None:
+        """Start again, empty. The old cache goes first, since both may not fit."""
+        before = self.size
+        llama.llama_free(self._handle)
+        self._handle = None
+        try:
+            self._open(size)
+        except EnvironmentFailure:
+            self._open(before)
+            raise
 
     def decode(self, tokens: Sequence[int], position: int, rows: int) -> Logits:
         """Logits for the last `rows` tokens, in place: the next call overwrites them."""
@@ -70,7 +71,7 @@ class Context:
         self._positions[:count] = range(position, position + count)
         self._wanted[: count - rows] = 0
         self._wanted[count - rows : count] = 1
-        if _library.interruptible(self._run) if count > self.widest else self._run():
+        if self._run_long() if count > self.widest else self._run():
             raise EnvironmentFailure(
                 f"llama.cpp failed to run {self._weights.file.name} on {self._weights.placement}: "
                 f"{_library.recent_errors()}\nIf memory ran out, reduce --ctx or --gpu-layers."
@@ -87,6 +88,7 @@ class Context:
         return logits
 
     def use_threads(self, threads: int) -> None:
+        self._threads = threads
         llama.llama_set_n_threads(self._handle, threads, threads)
 
     def trim(self, length: int) -> bool:
@@ -97,16 +99,18 @@ class Context:
         # Stale cells of an attention cache are masked; a recurrent state must be zeroed.
         llama.llama_memory_clear(self._memory, self.recurrent)
 
-    def save(self) -> State:
-        size = llama.llama_state_seq_get_size_ext(self._handle, 0, _RECURRENT_STATE)
-        state: State = (ctypes.c_uint8 * size)()
-        llama.llama_state_seq_get_data_ext(self._handle, state, size, 0, _RECURRENT_STATE)
+    def save(self, *, whole: bool = False) -> State:
+        """The recurrent state or, if `whole`, the attention cache too."""
+        flags = 0 if whole else _RECURRENT_STATE
+        state = np.empty(llama.llama_state_seq_get_size_ext(self._handle, 0, flags), np.uint8)
+        llama.llama_state_seq_get_data_ext(self._handle, _bytes_of(state), state.size, 0, flags)
         return state
 
-    def restore(self, state: State, length: int) -> bool:
+    def restore(self, state: State, length: int, *, whole: bool = False) -> bool:
         """Go back to a state that was saved after `length` positions."""
+        flags = 0 if whole else _RECURRENT_STATE
         read = llama.llama_state_seq_set_data_ext(
-            self._handle, state, len(state), 0, _RECURRENT_STATE
+            self._handle, _bytes_of(state), state.size, 0, flags
         )
         return bool(read) and self.trim(length)
 
@@ -116,6 +120,53 @@ class Context:
             llama.llama_batch_free(self._batch)
         self._handle = None
 
+    def _open(self, size: int) -> None:
+        weights, kernels = self._weights, self._kernels
+        params = llama.llama_context_default_params()
+        # Padding needs cells too, and llama.cpp would clamp the chunk to a smaller context.
+        params.n_ctx = max(size + kernels.widest, CHUNK)
+        params.n_batch = params.n_ubatch = CHUNK
+        params.n_outputs_max = kernels.widest
+        params.n_threads = params.n_threads_batch = self._threads
+        params.flash_attn_type = _FLASH_ATTENTION[kernels.flash_attention]
+        params.kv_unified = kernels.unified_cache
+        params.swa_full = True  # Otherwise a rollback over evicted cells reports success.
+        params.offload_kqv = params.op_offload = bool(weights.placement.devices)
+        params.no_perf = True
+        model = weights.handle(kernels.repack)
+        self._handle = _library.interruptible(lambda: llama.llama_init_from_model(model, params))
+        if not self._handle:
+            raise weights.failure(f"make a context of {size} tokens for")
+        self._memory = llama.llama_get_memory(self._handle)
+        if not self._memory:
+            llama.llama_free(self._handle)
+            raise BadInput(f"{weights.file.path} is an embedding model: it cannot write text.")
+        self.size: int = params.n_ctx - kernels.widest
+
+    def _run_long(self) -> int:
+        """llama.cpp asks after each node whether to stop, which a short call cannot afford."""
+        interrupted = threading.Event()
+        must_stop = llama.ggml_abort_callback(
+            lambda _: interrupted.is_set() or self.cancel.is_set()
+        )
+
+        def run() -> int:
+            llama.llama_set_abort_callback(self._handle, must_stop, None)
+            try:
+                return _ABORTED if self.cancel.is_set() else self._run()
+            finally:
+                llama.llama_set_abort_callback(self._handle, llama.ggml_abort_callback(), None)
+
+        status = _library.interruptible(run, stop=interrupted.set)
+        if status == _ABORTED:
+            _library.recent_errors()
+            raise Cancelled
+        return status
+
     def _run(self) -> int:
         with computed_by(self.native):
             return int(llama.llama_decode(self._handle, self._batch))
+
+
+def _bytes_of(state: State) -> object:
+    return state.ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))

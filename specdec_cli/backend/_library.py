@@ -28,6 +28,7 @@ Result = TypeVar("Result")
 llama: Any = llama_cpp
 
 _LOG_ERROR = 4  # From ggml.h; the bindings' table of levels is out of date.
+_STOPPING_SECONDS = 1.0
 _errors: deque[str] = deque(maxlen=4)
 _log_shown = threading.Event()
 _abandoned = threading.Event()
@@ -108,8 +109,11 @@ def build_fingerprint() -> str:
     return hashlib.sha256(repr((build(), libraries, variables)).encode()).hexdigest()
 
 
-def interruptible(call: Callable[[], Result]) -> Result:
-    """Run a long native call on a worker thread, so that Ctrl-C is heard at once."""
+def interruptible(call: Callable[[], Result], stop: Callable[[], None] | None = None) -> Result:
+    """Run a long native call on a worker thread, so that Ctrl-C is heard at once.
+
+    `stop` asks the call to return early. One that does not is abandoned.
+    """
     outcome: Future[Result] = Future()
 
     def work() -> None:
@@ -125,6 +129,11 @@ def interruptible(call: Callable[[], Result]) -> Result:
             worker.join(0.2)  # On Windows a wait without a timeout is deaf to Ctrl-C.
     except KeyboardInterrupt:
         _abandoned.set()
+        if stop and worker.ident:
+            stop()
+            worker.join(_STOPPING_SECONDS)
+            if not worker.is_alive():
+                _abandoned.clear()
         raise
     return outcome.result()
 

@@ -1,62 +1,155 @@
-"""Logits for the end of a token sequence. Rollback, padding and splitting hide here."""
+"""Logits for the end of a token sequence. Reuse, rollback, padding and growth hide here."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from specdec_cli._errors import EnvironmentFailure
+from specdec_cli._errors import Cancelled, EnvironmentFailure
 from specdec_cli._reporter import Advance
-from specdec_cli.backend._context import CHUNK, Context, State
-from specdec_cli.backend._kernels import WIDEST_NATIVE_CALL
+from specdec_cli.backend._context import CHUNK, Context
+from specdec_cli.backend._saved import SavedState, shared_length
+from specdec_cli.backend._snapshots import Snapshots
 from specdec_cli.decoding._sampling import Logits
+
+_GROWTH = 1.5
+# A template often rewrites the last few tokens of a prompt when the next turn comes.
+_TEMPLATE_TAIL = 16
 
 
 class LlamaModel:
-    """With `exact_widths`, every call after the prompt has one of those widths."""
+    """With `exact_widths`, every call after the prompt has one of those widths.
 
-    def __init__(self, context: Context, exact_widths: Sequence[int] | None = None) -> None:
+    With `any_split`, any prefix that is held may be reused. Without it, only whole chunks of
+    a prompt are, since those are the very calls that a fresh read would make.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        exact_widths: Sequence[int] | None = None,
+        *,
+        any_split: bool = False,
+        limit: int = 2**31,
+    ) -> None:
         self.context = context
         self.exact_widths = exact_widths
+        self._any_split = any_split
+        self._limit = limit
         self._held: list[int] = []
+        self._chunked = 0  # How many of those were read in whole chunks.
+        self._floor = 0  # A rollback to before this would need cells that an export left out.
         self._prompt: tuple[list[int], Logits, float] | None = None
-        # A recurrent state cannot be trimmed, so it is saved: by length, at the prompt's end
-        # and before the latest guesses.
-        self._snapshots: dict[int, State] = {}
+        self._snapshots = Snapshots(context)
 
-    def start(self, prompt: Sequence[int], advance: Advance | None = None) -> tuple[Logits, float]:
-        # Only a whole prompt is reused: a shared prefix would shift the chunks, and the logits.
+    @property
+    def portable(self) -> bool:
+        """Whether an exported state gives the same bits. A window's cells come back shifted."""
+        return self._any_split or not self.context.windowed
+
+    @property
+    def lasting(self) -> list[int]:
+        """The tokens held that a later prompt could reuse."""
+        return self._held[: None if self._any_split else self._chunked]
+
+    def start(self, prompt: Sequence[int]) -> tuple[Logits, float]:
         if self._prompt is None or self._prompt[0] != list(prompt):
-            self.reset()
-            began = time.perf_counter()
-            for offset in range(0, len(prompt), CHUNK):
-                chunk = prompt[offset : offset + CHUNK]
-                logits = self._decode(chunk, rows=1)
-                if advance:
-                    advance(len(chunk))
-            self._prompt = (list(prompt), logits[0].copy(), time.perf_counter() - began)
-            self._snapshot()
+            self.read(prompt)
+        assert self._prompt
         self._rewind(len(prompt))
         return self._prompt[1:]
+
+    def reusable(self, prompt: Sequence[int]) -> int:
+        """How many of the prompt's tokens `read` would skip. The last gives the logits."""
+        length = min(shared_length(self._held, prompt), len(prompt) - 1)
+        step = 1 if self._any_split else CHUNK
+        if not self._any_split:
+            length = min(length, self._chunked) // CHUNK * CHUNK
+        if self.context.recurrent and length < len(self._held):
+            length = self._snapshots.latest(length, step)
+        return length if length >= self._floor else 0
+
+    def read(
+        self,
+        prompt: Sequence[int],
+        advance: Advance = lambda tokens: None,
+        at_checkpoint: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Read what is new. A cache that cannot be trimmed pauses where a later prompt may part."""
+        began, checkpoints = time.perf_counter(), self._checkpoints(prompt)
+        self._prompt = None
+        self._rewind(self.reusable(prompt))
+        self.reserve(len(prompt))
+        while (done := len(self._held)) < len(prompt):
+            end = min(done + CHUNK, len(prompt), *(at for at in checkpoints if at > done))
+            logits = self._decode(prompt[done:end], rows=1)
+            if done == self._chunked == end - CHUNK:
+                self._chunked = end
+            if end in checkpoints:
+                self._snapshots.take(end, lasting=True)
+                at_checkpoint()
+            advance(end - done)
+        self._snapshots.take(len(prompt), lasting=True)
+        self._prompt = (list(prompt), logits[0].copy(), time.perf_counter() - began)
 
     def score(self, tokens: Sequence[int], guesses: Sequence[int], count: int) -> Iterator[Logits]:
         sequence = [*tokens, *guesses]
         first = len(sequence) - count
-        self._rewind(min(_shared_length(self._held, sequence), first))
+        self._rewind(min(shared_length(self._held, sequence), first))
+        self.reserve(len(sequence))
         self._catch_up(sequence, first, len(tokens))
         widths = self.exact_widths or range(1, self.context.widest + 1)
         while (done := len(self._held)) < len(sequence):
             real = sequence[done : done + widths[-1]]
             width = next(width for width in widths if width >= len(real))
             if done <= len(tokens) < done + width:
-                self._snapshot()
+                self._snapshots.take(done)
             # The output head picks its kernel by the rows asked for, so exactness asks for all.
             unwanted = max(first - done, 0)
             skipped = 0 if self.exact_widths else min(unwanted, width - 1)
             logits = self._decode(real + real[-1:] * (width - len(real)), rows=width - skipped)
             yield from logits[unwanted - skipped : len(real) - skipped]
 
+    def reserve(self, length: int) -> None:
+        """Make room for `length` tokens. What is held is kept, if it is `portable`."""
+        if length <= self.context.size:
+            return
+        size = max(length, min(int(_GROWTH * self.context.size), self._limit))
+        saved = self.export() if self._held and self.portable else None
+        kept = self._prompt, self._snapshots
+        self.reset()
+        self.context.resize(size)
+        if saved and self.restore(saved):
+            self._prompt, self._snapshots = kept
+            if self._prompt and len(self._prompt[0]) < self._floor:
+                self._prompt = None
+
+    def export(self) -> SavedState:
+        trimmable = not (self.context.recurrent or self.context.windowed)
+        return SavedState(list(self._held), self._chunked, trimmable, self.context.save(whole=True))
+
+    def restore(self, saved: SavedState) -> bool:
+        self.reset()
+        self.reserve(len(saved.tokens))
+        if not self.context.restore(saved.data, len(saved.tokens), whole=True):
+            self.reset()
+            return False
+        self._held, self._chunked = list(saved.tokens), saved.chunked
+        self._floor = len(saved.tokens) if self.context.windowed else 0
+        self._snapshots.take(len(saved.tokens), lasting=True)
+        return True
+
     def reset(self) -> None:
         self.context.clear()
-        self._held, self._prompt, self._snapshots = [], None, {}
+        self._held, self._chunked, self._floor, self._prompt = [], 0, 0, None
+        self._snapshots = Snapshots(self.context)
+
+    def _checkpoints(self, prompt: Sequence[int]) -> set[int]:
+        if not (self.context.recurrent or self.context.windowed):
+            return set()
+        parting, tail = shared_length(self._held, prompt), max(len(prompt) - _TEMPLATE_TAIL, 0)
+        places = {at // CHUNK * CHUNK for at in (parting, tail)}
+        if self._any_split:
+            places |= {parting, tail}
+        return {at for at in places if at < len(prompt)}
 
     def _catch_up(self, sequence: list[int], first: int, certain: int) -> None:
         """Decode what lies before the first wanted row, unless it can share that row's call."""
@@ -67,48 +160,39 @@ class LlamaModel:
             end = first
         else:
             return
-        widths = self.exact_widths or range(1, CHUNK + 1)
+        narrow = self.exact_widths and not self._any_split
+        widths = self.exact_widths if self.exact_widths and narrow else range(1, CHUNK + 1)
         while (gap := end - len(self._held)) >= widths[0]:
             width = max(width for width in widths if width <= gap)
             done = len(self._held)
-            self._decode(sequence[done : done + width], rows=width if self.exact_widths else 1)
+            self._decode(sequence[done : done + width], rows=width if narrow else 1)
 
     def _decode(self, tokens: Sequence[int], rows: int) -> Logits:
-        logits = self.context.decode(tokens, len(self._held), rows)
+        try:
+            logits = self.context.decode(tokens, len(self._held), rows)
+        except Cancelled:
+            self._roll_back(len(self._held))  # The call may have written half of its state.
+            raise
         self._held += tokens
         return logits
 
-    def _snapshot(self) -> None:
-        if self.context.recurrent and len(self._held) not in self._snapshots:
-            earliest = dict(list(self._snapshots.items())[:1])
-            self._snapshots = earliest | {len(self._held): self.context.save()}
-
     def _rewind(self, length: int) -> None:
+        if length < len(self._held):
+            self._roll_back(length)
+
+    def _roll_back(self, length: int) -> None:
         """Hold at most `length` tokens; fewer, where the last snapshot lies further back."""
-        if length == len(self._held):
+        if self.context.recurrent:
+            length = self._snapshots.latest(length)
+        if length < max(self._floor, 1):
+            self.reset()
             return
         if self._prompt and length < len(self._prompt[0]):
             self._prompt = None
-        if self.context.recurrent:
-            self._snapshots = {at: state for at, state in self._snapshots.items() if at <= length}
-            length = max(self._snapshots, default=0)
-        if length == 0:
-            self.reset()
-            return
-        state = self._snapshots.get(length)
-        if not (self.context.restore(state, length) if state else self.context.trim(length)):
+        back = self._snapshots.go_back if self.context.recurrent else self.context.trim
+        if not back(length):
             raise EnvironmentFailure(
                 "llama.cpp could not roll this model's cache back. Use --draft none --no-bit-exact."
             )
         del self._held[length:]
-
-
-def _shared_length(held: list[int], sequence: list[int]) -> int:
-    length = min(len(held), len(sequence))
-    # They nearly always part in the last few tokens, and slices compare at C speed.
-    shared = max(length - 2 * WIDEST_NATIVE_CALL, 0)
-    if held[:shared] != sequence[:shared]:
-        shared = 0
-    while shared < length and held[shared] == sequence[shared]:
-        shared += 1
-    return shared
+        self._chunked = min(self._chunked, length // CHUNK * CHUNK)

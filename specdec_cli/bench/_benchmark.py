@@ -7,7 +7,7 @@ from typing import Any
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import Reporter
 from specdec_cli.bench._advice import recommend, warnings_about
-from specdec_cli.bench._arms import STOCK_ARM, Arm, own_arms, plain_of, server_arms, stock_of
+from specdec_cli.bench._arms import STOCK_ARM, Arm, own_arms, server_arms, stock_of
 from specdec_cli.bench._environment import describe_machine, describe_workload
 from specdec_cli.bench._gates import Gates
 from specdec_cli.bench._prompts import Prompt
@@ -15,8 +15,9 @@ from specdec_cli.bench._report import Report
 from specdec_cli.bench._runner import Trial, longest_prompt, measure
 from specdec_cli.bench._server import Server, ServerFacts
 from specdec_cli.bench._summary import summarise
+from specdec_cli.bench._testbed import Testbed
 from specdec_cli.config._settings import Settings
-from specdec_cli.engine._engine import Engine
+from specdec_cli.engine._files import ModelFiles
 
 
 @dataclass(frozen=True)
@@ -55,32 +56,30 @@ class Schedule:
     def trials(self) -> int:
         return self.runs * sum(1 + len(prompt.later_turns) for prompt in self.prompts)
 
-    @property
-    def engine_arms(self) -> list[Settings]:
-        first = self.candidates[0]
-        return [plain_of(first), *self.candidates, stock_of(first)]
+    def room(self, files: ModelFiles) -> int:
+        """The context that is needed. If the target or a server lacks it, that is refused."""
+        settings = self.candidates[0]
+        longest = longest_prompt(files, self.prompts, settings)
+        for server in self.servers:
+            _check_room(server.name, server.facts(), longest + settings.max_tokens)
+        files.check_fits(longest)
+        return longest + settings.max_tokens
 
 
 class Benchmark:
     """Construction does all that can be refused, so nothing is measured in vain."""
 
-    def __init__(self, schedule: Schedule, engine: Engine, reporter: Reporter) -> None:
-        self._schedule, self._engine, self._reporter = schedule, engine, reporter
+    def __init__(self, schedule: Schedule, testbed: Testbed, reporter: Reporter) -> None:
+        self._schedule, self._testbed, self._reporter = schedule, testbed, reporter
         self._trials: list[Trial] = []
-        own = own_arms(schedule.candidates, engine.draft_name)
+        own = own_arms(schedule.candidates, testbed.files.draft_name)
         self._arms = own + server_arms(schedule.servers, own)
-        settings = own[0].settings
-        longest = longest_prompt(engine, schedule.prompts, settings)
         servers = {arm.name: arm.server.facts() for arm in self._arms if arm.server}
-        for name, facts in servers.items():
-            _check_room(name, facts, longest + settings.max_tokens)
-
-        engine.load(longest)
-        if settings.bit_exact and engine.exactness_slows_plain:
-            self._arms.append(Arm(STOCK_ARM, "stock", stock_of(settings)))
+        if testbed.models.exactness_slows_plain:
+            self._arms.append(Arm(STOCK_ARM, "stock", stock_of(own[0].settings)))
         self._environment: dict[str, Any] = {
             **describe_machine(),
-            **engine.describe(),
+            **testbed.models.describe(),
             **schedule.workload,
             "servers": {name: asdict(facts) for name, facts in servers.items()},
         }
@@ -94,13 +93,13 @@ class Benchmark:
         """If this is interrupted, the report still holds the trials that were finished."""
         schedule = self._schedule
         for trial in measure(
-            self._engine, self._arms, schedule.prompts, schedule.runs, self._reporter
+            self._testbed, self._arms, schedule.prompts, schedule.runs, self._reporter
         ):
             self._trials.append(trial)
 
     def report(self) -> Report:
         partial = len(self._trials) < self._schedule.trials
-        arms = summarise(self._arms, self._trials, self._engine.bit_exact)
+        arms = summarise(self._arms, self._trials, self._testbed.bit_exact)
         warnings = self._warnings + warnings_about(arms)
         if partial:
             warnings.insert(
@@ -115,7 +114,7 @@ class Benchmark:
             gates=[] if partial else self._schedule.gates.judge(arms),
             environment=self._environment,
             peak_memory_bytes=max((trial.memory_bytes for trial in self._trials), default=None),
-            verify_seconds_by_width=dict(sorted(self._engine.cost_curve().items())),
+            verify_seconds_by_width=dict(sorted(self._testbed.models.cost_curve().items())),
             arms=arms,
         )
 

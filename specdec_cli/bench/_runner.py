@@ -9,9 +9,10 @@ import psutil
 from specdec_cli._reporter import Reporter
 from specdec_cli.bench._arms import PLAIN_ARM, Arm
 from specdec_cli.bench._prompts import Prompt
+from specdec_cli.bench._testbed import Testbed
 from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._tally import Tally
-from specdec_cli.engine._engine import Engine
+from specdec_cli.engine._files import ModelFiles
 from specdec_cli.prompting._messages import Message
 
 _WARM_UP_ROUNDS = 6
@@ -30,7 +31,7 @@ class Trial:
     memory_bytes: int
 
 
-def longest_prompt(engine: Engine, prompts: Sequence[Prompt], settings: Settings) -> int:
+def longest_prompt(files: ModelFiles, prompts: Sequence[Prompt], settings: Settings) -> int:
     """In tokens, leaving room for the answers that later turns will hold."""
 
     def length(prompt: Prompt) -> int:
@@ -39,31 +40,31 @@ def longest_prompt(engine: Engine, prompts: Sequence[Prompt], settings: Settings
             messages += _exchange("...", turn)
         # Read back as text, an answer can take more tokens than it was written in.
         answers = 2 * settings.max_tokens * len(prompt.later_turns)
-        return len(engine.encode(messages, settings)) + answers
+        return len(files.encode(messages, settings)) + answers
 
     return max(map(length, prompts))
 
 
 def measure(
-    engine: Engine, arms: Sequence[Arm], prompts: Sequence[Prompt], runs: int, reporter: Reporter
+    testbed: Testbed, arms: Sequence[Arm], prompts: Sequence[Prompt], runs: int, reporter: Reporter
 ) -> Iterator[Trial]:
     """Yield each trial once all arms have finished it. The first arm is plain decoding.
 
     A prompt's runs follow each other, so that the target reads it only once.
     """
     settings = arms[0].settings
-    _warm_up(engine, arms, engine.encode(prompts[0].messages, settings), reporter)
+    _warm_up(testbed, arms, testbed.files.encode(prompts[0].messages, settings), reporter)
     turns = sum(1 + len(prompt.later_turns) for prompt in prompts)
     orders = _rotations(arms)
     with reporter.task("Measuring", turns * runs * len(arms)) as advance:
         for number, prompt in enumerate(prompts, start=1):
             messages = list(prompt.messages)
             for turn, follow_up in enumerate([*prompt.later_turns, None], start=1):
-                tokens = engine.encode(messages, settings)
+                tokens = testbed.files.encode(messages, settings)
                 for run in range(1, runs + 1):
                     tallies = {}
                     for arm in next(orders):
-                        tallies[arm.name] = _answer(engine, arm, tokens)
+                        tallies[arm.name] = _answer(testbed, arm, tokens)
                         advance(1)
                     memory = psutil.Process().memory_info().rss
                     yield Trial(number, turn, run, prompt.category, len(tokens), tallies, memory)
@@ -71,22 +72,22 @@ def measure(
                     messages += _exchange(tallies[PLAIN_ARM].text, follow_up)
 
 
-def _answer(engine: Engine, arm: Arm, tokens: list[int]) -> Tally:
+def _answer(testbed: Testbed, arm: Arm, tokens: list[int]) -> Tally:
     if arm.server:
         return arm.server.complete(tokens, arm.settings)
-    return Tally.of(engine.run(tokens, arm.settings))
+    return Tally.of(testbed.run(tokens, arm.settings))
 
 
-def _warm_up(engine: Engine, arms: Sequence[Arm], tokens: list[int], reporter: Reporter) -> None:
+def _warm_up(testbed: Testbed, arms: Sequence[Arm], tokens: list[int], reporter: Reporter) -> None:
     """Page the weights in and start the threads before anything counts."""
     with reporter.task("Warming up", len(arms)) as advance:
         for arm in arms:
             if arm.server:
                 arm.server.complete(tokens, arm.settings.changed(max_tokens=_WARM_UP_ROUNDS))
             else:
-                list(islice(engine.run(tokens, arm.settings), _WARM_UP_ROUNDS))
+                list(islice(testbed.run(tokens, arm.settings), _WARM_UP_ROUNDS))
             advance(1)
-    engine.forget_prompt()
+    testbed.forget_prompt()
 
 
 def _rotations(arms: Sequence[Arm]) -> Iterator[list[Arm]]:

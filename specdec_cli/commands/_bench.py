@@ -1,5 +1,6 @@
 import functools
 import itertools
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -79,9 +80,10 @@ def bench(
     from specdec_cli.bench._gates import Gates
     from specdec_cli.bench._prompts import load_prompts
     from specdec_cli.bench._server import Server
+    from specdec_cli.bench._testbed import Testbed
     from specdec_cli.display._bench_exports import check_exports
     from specdec_cli.display._console import ConsoleReporter
-    from specdec_cli.engine._engine import Engine
+    from specdec_cli.engine._files import ModelFiles
 
     check_count("--runs", runs)
     default_runs, default_tokens = _FILE_SIZE if measure.prompts else _SUITE_SIZE
@@ -112,8 +114,9 @@ def bench(
     schedule.check_servers()
 
     reporter = ConsoleReporter(output.quiet)
-    with Engine(schedule.engine_arms, reporter) as engine:
-        benchmark = Benchmark(schedule, engine, reporter)
+    files = ModelFiles(schedule.candidates[0], schedule.candidates, reporter)
+    with closing(Testbed(files, schedule.room(files))) as testbed:
+        benchmark = Benchmark(schedule, testbed, reporter)
         try:
             benchmark.run()
         finally:  # What was finished outlives Ctrl-C, or a server that dies.

@@ -1,10 +1,12 @@
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from specdec_cli.commands._options import (
+    CacheOptions,
     DraftOptions,
     ModelOptions,
     OutputOptions,
@@ -35,6 +37,7 @@ def generate(
     ] = None,
     models: ModelOptions,
     drafting: DraftOptions,
+    caching: CacheOptions,
     predict: Annotated[
         Path | None,
         option("Speculation", "--predict", "Text that the answer will resemble.", "FILE"),
@@ -69,30 +72,32 @@ def generate(
     from specdec_cli.engine._strategy import seed_of
     from specdec_cli.prompting._input import read_prompt
 
-    settings = settings_from(models, drafting, sampling, max_tokens=max_tokens, stop=stop)
+    settings = settings_from(models, drafting, caching, sampling, max_tokens=max_tokens, stop=stop)
     settings = settings.changed(seed=(seed := seed_of(settings)))
     reporter = ConsoleReporter(output.quiet)
     conversation = read_prompt(prompt, files or [], messages, reporter)
     prediction = read_text(predict, limit=_PREDICTION_LIMIT, what="prediction") if predict else ""
 
-    from specdec_cli.engine._engine import Engine
+    from specdec_cli.engine._files import ModelFiles
+    from specdec_cli.engine._session import open_session, room_for
 
     tally, rounds = Tally(), []
     with ExitStack() as stack:
         tracer = stack.enter_context(open_trace(trace)) if trace else None
-        engine = stack.enter_context(Engine([settings], reporter))
-        label = engine.tokenizer.label
-        tokens = engine.encode(conversation, settings)
-        predicted = engine.tokenizer.encode(prediction, special=False)
-        engine.load(len(tokens))
-        bit_exact, kernels = engine.bit_exact(settings), engine.describe()["kernels"]
-        engine.read_prompt(tokens, settings)
+        found = ModelFiles(settings, [settings], reporter)
+        label = found.tokenizer.label
+        tokens = found.encode(conversation, settings)
+        predicted = found.tokenizer.encode(prediction, special=False)
+        session = stack.enter_context(open_session(found, room_for(found, len(tokens), settings)))
+        bit_exact, kernels = session.models.bit_exact, session.models.kernels
+        answer = session.generate(tokens, settings.request, predicted=predicted)
+        first = next(answer)  # The prompt's progress bar must be gone before the live view opens.
         view = open_stream(
             quiet=output.quiet, explain=explain, speculating=settings.speculates, label=label
         )
         stream = None if output.json else stack.enter_context(view)
         try:
-            for finished in engine.run(tokens, settings, predicted=predicted):
+            for finished in chain([first], answer):
                 tally.add(finished)
                 if explain:
                     rounds.append(finished)
@@ -136,6 +141,7 @@ def _result(
         "kernels": kernels,
         "stats": {
             "rounds": tally.rounds,
+            "cached_tokens": tally.cached_tokens,
             "drafted": tally.total.drafted,
             "accepted": tally.total.accepted,
             "rejected": tally.total.rejected,

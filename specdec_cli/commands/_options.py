@@ -120,6 +120,16 @@ class DraftOptions:
 
 
 @dataclass
+class CacheOptions:
+    cache: Annotated[
+        bool | None, option("Prompt", "--cache/--no-cache", "Keep what was read on disk.")
+    ] = None
+    cache_size: Annotated[
+        float | None, option("Prompt", "--cache-size", "The most to keep. Default: 4.", "GB")
+    ] = None
+
+
+@dataclass
 class SamplingOptions:
     temperature: Annotated[
         float | None, _sampling("--temperature --temp", "Default: 0, which is greedy.", "X")

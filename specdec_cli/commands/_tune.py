@@ -98,7 +98,7 @@ def _found(settings: "Settings", reporter: Reporter) -> list[tuple[str, ...]]:
     from specdec_cli.config._catalogue import drafts_on_disk, drafts_to_download
     from specdec_cli.engine._files import find_files
 
-    target, own = find_files([settings], reporter)
+    target, own = find_files(settings, [settings], reporter)
     drafts = [*own, *drafts_on_disk(target, besides=own.values())]
     can_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
     for sources in [] if settings.offline else drafts_to_download(target):

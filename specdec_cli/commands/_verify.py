@@ -36,7 +36,8 @@ def verify(
     from specdec_cli.bench._prompts import load_prompts
     from specdec_cli.display._console import ConsoleReporter, print_json
     from specdec_cli.display._verification import failure_text, print_verification
-    from specdec_cli.engine._engine import Engine
+    from specdec_cli.engine._files import ModelFiles
+    from specdec_cli.engine._session import open_session
     from specdec_cli.engine._strategy import seed_of
     from specdec_cli.tuning import _verification
 
@@ -47,11 +48,12 @@ def verify(
     if measure.prompts:
         prompts = load_prompts(measure.prompts, measure.limit)
     reporter = ConsoleReporter(output.quiet)
-    with Engine([settings], reporter) as engine:
-        encoded = [engine.encode(prompt.messages, settings) for prompt in prompts]
-        engine.load(max(map(len, encoded)))
-        bit_exact = engine.bit_exact(settings)
-        comparisons = _verification.verify(engine, encoded, settings, runs, reporter)
+    files = ModelFiles(settings, [settings], reporter)
+    encoded = [files.encode(prompt.messages, settings) for prompt in prompts]
+    files.check_fits(longest := max(map(len, encoded)))
+    with open_session(files, longest + settings.max_tokens, isolated=True) as session:
+        bit_exact = session.models.bit_exact
+        comparisons = _verification.verify(session, encoded, settings, runs, reporter)
 
     context = max(each.context for each in comparisons)
     difference = max(each.max_logit_difference for each in comparisons)

@@ -1,7 +1,7 @@
 """Everything that a flag, a variable or a profile can set, with its default and its range."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -38,19 +38,20 @@ Folded = BeforeValidator(_folded)
 KernelName = Literal["auto", "native", "flash", "padded", "flash-unpacked", "padded-unpacked"]
 
 
-class Settings(BaseModel):
+class _Options(BaseModel):
     """Field names are the profile keys, and the flags with `-` for `_`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    target: Sources
-    draft: Sources = (LOOKUP,)
-    lookup: bool = True
-    draft_tokens: Annotated[
-        Literal["auto"] | Annotated[int, Field(ge=0, le=MAX_DRAFT_TOKENS)], Folded
-    ] = "auto"
-    offline: bool = False
+    def changed(self, **values: object) -> Self:
+        return self.model_validate({**dict(self), **values})
 
+
+class LoadOptions(_Options):
+    """What is fixed once the models are loaded."""
+
+    target: Sources
+    offline: bool = False
     ctx: Count | None = None
     threads: Annotated[int, Field(ge=1, le=512)] | None = None
     device: Annotated[Text, Folded] = "auto"
@@ -60,6 +61,18 @@ class Settings(BaseModel):
     mmap: bool = True
     bit_exact: bool = True
     kernels: Annotated[KernelName, BeforeValidator(_auto_if_empty), Folded] = "auto"
+    cache: bool = False
+    cache_size: Annotated[float, Field(gt=0, le=1e6)] = 4.0  # In GB.
+
+
+class Request(_Options):
+    """How to answer one prompt. All of it may change from one answer to the next."""
+
+    draft: Sources = (LOOKUP,)  # A draft model must be among those that were loaded.
+    lookup: bool = True
+    draft_tokens: Annotated[
+        Literal["auto"] | Annotated[int, Field(ge=0, le=MAX_DRAFT_TOKENS)], Folded
+    ] = "auto"
 
     temperature: Annotated[float, Field(ge=0)] = 0.0
     top_k: Annotated[int, Field(ge=0)] = 0
@@ -89,13 +102,18 @@ class Settings(BaseModel):
     def lossless(self) -> bool:
         return self.accept != "threshold" or not self.speculates
 
+
+class Settings(Request, LoadOptions):
+    """A profile or a command line holds both kinds."""
+
+    @property
+    def request(self) -> Request:
+        return Request(**{name: getattr(self, name) for name in Request.model_fields})
+
     @classmethod
     def partial(cls, values: Mapping[str, object]) -> "Settings":
         """For values that need not name a target."""
         return cls.model_validate({"target": "unset", **values})
-
-    def changed(self, **values: object) -> "Settings":
-        return Settings.model_validate({**dict(self), **values})
 
 
 def first_problem(values: Mapping[str, object]) -> tuple[str, str] | None:

@@ -35,6 +35,10 @@ class CostCurve:
     def __init__(self, costs: Costs) -> None:
         self.costs = costs
         self.widest = max(costs.by_width)
+        self.forget()
+
+    def forget(self) -> None:
+        """Go back to the calibration."""
         widths = np.arange(1, self.widest + 1)
         level, slope = np.ones(self.widest), np.log(widths / 2)
         shapes = np.array([np.outer(level, level), np.outer(slope, slope), np.eye(self.widest)])

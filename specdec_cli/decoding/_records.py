@@ -45,6 +45,7 @@ class Round:
     verify_seconds: float
     elapsed: float  # From the start of round 0 to the end of this round.
     finish_reason: FinishReason | None
+    cached_tokens: int = 0  # In round 0, the prompt's tokens that were not read again.
 
     @property
     def origins(self) -> tuple[str, ...]:

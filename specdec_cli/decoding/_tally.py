@@ -33,6 +33,7 @@ class Tally:
     by_position: defaultdict[int, Counts] = field(default_factory=lambda: defaultdict(Counts))
     kept_by_threshold: int = 0
     logprob_given_up: float = 0.0
+    cached_tokens: int = 0
     prefill_seconds: float = 0.0
     decode_seconds: float = 0.0
     draft_seconds: float = 0.0  # Like verify_seconds, a part of decode_seconds.
@@ -50,7 +51,7 @@ class Tally:
         self.pieces += finished.texts
         self.finish_reason = finished.finish_reason
         if finished.index == 0:
-            self.prefill_seconds = finished.elapsed
+            self.prefill_seconds, self.cached_tokens = finished.elapsed, finished.cached_tokens
             return
         self.rounds += 1
         self.decode_seconds = finished.elapsed - self.prefill_seconds

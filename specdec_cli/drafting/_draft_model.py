@@ -6,7 +6,7 @@ from itertools import takewhile
 from operator import eq
 
 from specdec_cli.decoding._acceptance import Exact, Proposal
-from specdec_cli.decoding._costs import CostCurve, Costs
+from specdec_cli.decoding._costs import CostCurve
 from specdec_cli.decoding._protocols import Model
 from specdec_cli.decoding._sampling import Logits
 
@@ -15,33 +15,35 @@ class DraftModel:
     def __init__(
         self,
         model: Model,
-        costs: Costs,
+        curve: CostCurve,
         rule: Exact,
         *,
         context: int,
         target_vocabulary: int,
         on_outgrown: Callable[[], None],
+        holds: int = 0,
         clock: Callable[[], float] = time.perf_counter,
     ) -> None:
         self._context = context
         self._on_outgrown = on_outgrown
         self._model = model
-        self._curve = CostCurve(costs)
+        self._curve = curve
         self._rule = rule
         self._vocabulary = target_vocabulary
         self._clock = clock
-        self._read = 0  # Tokens that the model is known to hold.
+        self._read = holds  # Tokens that the model is known to hold.
         self._fed: list[int] = []  # Guesses that it holds after those.
         self._rows: Iterator[Logits] = iter(())
         self._scored = 0  # How many guesses the next of those rows follows.
 
     def read(self, prompt: Sequence[int], seconds: float) -> None:
         """Read as much of the prompt as fits into `seconds`."""
-        if seconds < self._curve.prefill_seconds(len(prompt)):
-            prompt = prompt[: int(len(prompt) * seconds / self._curve.prefill_seconds(len(prompt)))]
-        if prompt:
-            self._model.start(prompt)
-            self._read = len(prompt)
+        new = len(prompt) - self._read
+        if seconds < self._curve.prefill_seconds(new):
+            new = int(new * seconds / self._curve.prefill_seconds(new))
+        if new:
+            self._read += new
+            self._model.start(prompt[: self._read])
 
     def begin_round(self, tokens: Sequence[int]) -> None:
         for token in self._fed:
@@ -67,7 +69,7 @@ class DraftModel:
         return step, self._curve.seconds(behind, len(tokens)) - step if behind > 1 else 0.0
 
     def forget_timings(self) -> None:
-        self._curve = CostCurve(self._curve.costs)
+        self._curve.forget()
 
     def propose(
         self, tokens: Sequence[int], made: Sequence[int], likely: Sequence[int]

@@ -1,4 +1,4 @@
-"""Guesses from a draft model, with lookup as a second opinion and as a shortcut."""
+"""Guesses from a draft model or a head, with lookup as a second opinion and as a shortcut."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,10 +7,9 @@ from itertools import takewhile
 from specdec_cli.decoding._acceptance import Proposal
 from specdec_cli.decoding._records import Guess, Round
 from specdec_cli.drafting import _odds
-from specdec_cli.drafting._draft_model import DraftModel
 from specdec_cli.drafting._lookup import Match
 from specdec_cli.drafting._lookup_drafter import LookupDrafter
-from specdec_cli.drafting._protocols import Budget, Offer
+from specdec_cli.drafting._protocols import Budget, Offer, Proposer
 
 SOURCE = "draft"
 _USUAL_CHANCE = 0.75
@@ -22,10 +21,12 @@ _FIRST_PATIENCE = 12
 
 
 class FusedDrafter:
-    def __init__(self, model: DraftModel, lookup: LookupDrafter | None) -> None:
+    def __init__(
+        self, model: Proposer, lookup: LookupDrafter | None, trust: _odds.Trust | None = None
+    ) -> None:
         self._model = model
         self._lookup = lookup
-        self._trust = _odds.Trust()
+        self._trust = trust or _odds.Trust()
         self._usual_chance = _USUAL_CHANCE
         self._made: list[Guess] = []
         self._idle_rounds = 0

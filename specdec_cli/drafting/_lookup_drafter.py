@@ -11,9 +11,9 @@ SOURCE = "lookup"
 
 
 class LookupDrafter:
-    def __init__(self, predicted: Sequence[int] = ()) -> None:
+    def __init__(self, predicted: Sequence[int] = (), trust: _odds.Trust | None = None) -> None:
         self.lookup = Lookup(predicted)
-        self.trust = _odds.Trust()
+        self.trust = trust or _odds.Trust()
         self._offered: list[Guess] = []
 
     def prepare(self, prompt: Sequence[int], budget: Budget, seconds: float) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from specdec_cli.decoding._costs import CostCurve, Costs
+from specdec_cli.decoding._costs import CostCurve
 from specdec_cli.decoding._records import Guess, Round
 from specdec_cli.drafting._plan import Plan
 from specdec_cli.drafting._protocols import Drafter, Offer
@@ -58,9 +58,9 @@ class FixedLength:
 class CostAware:
     """Sends the guesses that maximise expected tokens per second."""
 
-    def __init__(self, drafter: Drafter, target: Costs, ends: Collection[int]) -> None:
+    def __init__(self, drafter: Drafter, target: CostCurve, ends: Collection[int]) -> None:
         self._drafter = drafter
-        self._curve = CostCurve(target)
+        self._curve = target
         self._ends = ends
         self._generated = 0
         self._replayed = 0  # Tokens that the next call must decode again first.

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
+from specdec_cli.decoding._acceptance import Proposal
 from specdec_cli.decoding._records import Guess, Round
 
 _FAR_BEHIND = 2  # Steps.
@@ -42,3 +43,28 @@ class Drafter(Protocol):
 
     def observe(self, finished: Round) -> None:
         """Hear how the round ended."""
+
+
+class Proposer(Protocol):
+    """Anything whose guesses cost time, one after another. `FusedDrafter` joins it with lookup."""
+
+    def read(self, prompt: Sequence[int], seconds: float) -> None:
+        """Read as much of the prompt as fits into `seconds`."""
+
+    def begin_round(self, tokens: Sequence[int]) -> None: ...
+
+    def reaches(self, length: int) -> bool:
+        """Whether it can continue a text this long."""
+
+    def has_scored(self, made: Sequence[int]) -> bool:
+        """Whether the proposal that follows the guesses `made` is already paid for."""
+
+    def price(self, tokens: Sequence[int]) -> tuple[float, float]:
+        """Seconds for one step, and for catching up with `tokens` first."""
+
+    def forget_timings(self) -> None: ...
+
+    def propose(
+        self, tokens: Sequence[int], made: Sequence[int], likely: Sequence[int]
+    ) -> Proposal:
+        """What follows `made`. It may score `likely` too, in case the guesses go that way."""

@@ -1,1 +1,1 @@
-"""Puts settings, model files, the backend and the loop together."""
+"""ModelFiles: what was found. Models: what is loaded. Session: what has been read."""

@@ -12,7 +12,8 @@ from specdec_cli.backend import _devices, _library
 from specdec_cli.backend._cores import processor_name, usable_cores
 from specdec_cli.backend.native import _library as native
 from specdec_cli.config._settings import Settings
-from specdec_cli.engine._engine import Engine
+from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine._session import open_session
 from specdec_cli.models._space import format_size
 from specdec_cli.models.hub._cache import cache_root
 
@@ -37,24 +38,24 @@ def check_machine() -> dict[str, Any]:
 
 
 def check_models(settings: Settings, reporter: Reporter) -> dict[str, Any]:
-    with Engine([settings], reporter) as engine:
-        files = [engine.target_file, *engine.draft_files.values()]
-        context = min(settings.ctx or settings.max_tokens + 1, engine.target_file.trained_context)
-        weights = sum(file.size_bytes for file in files)
-        cache = context * sum(file.kv_bytes_per_token for file in files)
-        try:
-            engine.load(longest_prompt=1)
-        except EnvironmentFailure as failure:
-            raise EnvironmentFailure(
-                f"{failure}\nThese models need {format_size(weights)} for weights, and "
-                f"{format_size(cache)} for {context} tokens of context."
-            ) from failure
-        return engine.describe() | {
-            "compatible": True,  # A pair that does not match was refused above.
-            "bit_exact": engine.bit_exact(settings),
-            "cost_curve": engine.cost_curve(),
-            "memory": {"context": context, "weights_bytes": weights, "cache_bytes": cache},
-        }
+    files = ModelFiles(settings, [settings], reporter)
+    headers = [files.target, *files.drafts.values()]
+    context = min(settings.ctx or settings.max_tokens + 1, files.context_limit)
+    weights = sum(header.size_bytes for header in headers)
+    cache = context * sum(header.kv_bytes_per_token for header in headers)
+    try:
+        with open_session(files, context) as session:
+            return session.models.describe() | {
+                "compatible": True,  # A pair that does not match was refused above.
+                "bit_exact": session.models.bit_exact,
+                "cost_curve": session.models.cost_curve(),
+                "memory": {"context": context, "weights_bytes": weights, "cache_bytes": cache},
+            }
+    except EnvironmentFailure as failure:
+        raise EnvironmentFailure(
+            f"{failure}\nThese models need {format_size(weights)} for weights, and "
+            f"{format_size(cache)} for {context} tokens of context."
+        ) from failure
 
 
 def _native_kernels() -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import product
 
@@ -9,12 +10,9 @@ from specdec_cli._reporter import Reporter
 from specdec_cli.bench._prompts import Prompt
 from specdec_cli.bench._statistics import Pair, Speedup, paired_speedup
 from specdec_cli.config._settings import LOOKUP, PLAIN, Settings
-from specdec_cli.decoding._ending import Ending
-from specdec_cli.decoding._loop import decode
 from specdec_cli.decoding._tally import Tally
-from specdec_cli.engine._engine import Engine
-from specdec_cli.engine._files import Sources
-from specdec_cli.engine._strategy import policy_for, rule_for
+from specdec_cli.engine._files import ModelFiles, Sources
+from specdec_cli.engine._session import Session, open_session
 from specdec_cli.tuning._replay import ReplayedTarget
 
 # Other kernels change the text, and timings are noisy, so a change of setup must clearly pay.
@@ -60,28 +58,29 @@ def tune(
 ) -> Tuning:
     modelless = (LOOKUP,) if settings.lookup else (PLAIN,)
     arms = [settings.changed(draft=draft) for draft in dict.fromkeys([*drafts, modelless])]
-    with Engine(arms, reporter) as engine:
-        encoded = [engine.encode(prompt.messages, settings) for prompt in prompts]
-        engine.load(max(map(len, encoded)))
+    files = ModelFiles(settings, arms, reporter)
+    encoded = [files.encode(prompt.messages, settings) for prompt in prompts]
+    with _session(files, encoded, settings) as session:
         with reporter.task("Recording the target", len(encoded)) as advance:
             answers = []
             for prompt in encoded:
-                answers.append(Tally.of(engine.run(prompt, settings.changed(draft=PLAIN))).tokens)
+                answers.append(
+                    Tally.of(session.generate(prompt, settings.changed(draft=PLAIN))).tokens
+                )
                 advance(1)
         recording = list(zip(encoded, answers, strict=True))
-        trials = _replay(engine, arms, {}, recording, reporter)
-        thread_seconds = _time_threads(engine, settings, encoded[-1])
-        setups = list(_setups(engine, settings, thread_seconds))
+        trials = _replay(session, arms, {}, recording, reporter)
+        thread_seconds = _time_threads(session, settings, encoded[-1])
+        setups = list(_setups(session, settings, thread_seconds))
     winner = max(trials, key=lambda trial: trial.tokens_per_second)
     to_beat = _CLEAR_GAIN * winner.tokens_per_second
     floor = _HOPELESS_DRAFT * winner.tokens_per_second
     promising = [trial.settings for trial in trials if trial.tokens_per_second >= floor]
     for setup in setups:
         arms = [arm.changed(**setup) for arm in promising]
-        with Engine(arms, reporter) as engine:
-            engine.load(max(map(len, encoded)))
-            if setup.get("kernels") in (None, engine.describe()["kernels"]):
-                trials += _replay(engine, arms, setup, recording, reporter)
+        with _session(ModelFiles(arms[0], arms, reporter), encoded, settings) as session:
+            if setup.get("kernels") in (None, session.models.kernels):
+                trials += _replay(session, arms, setup, recording, reporter)
     trials.sort(key=lambda trial: -trial.tokens_per_second)
     pairs = _confirm(winner, encoded, runs, reporter)
     if trials[0].tokens_per_second > to_beat:
@@ -96,44 +95,47 @@ def tune(
     return Tuning(trials, thread_seconds, winner, paired_speedup(pairs))
 
 
+def _session(
+    files: ModelFiles, prompts: Sequence[list[int]], settings: Settings
+) -> AbstractContextManager[Session]:
+    files.check_fits(longest := max(map(len, prompts)))
+    return open_session(files, longest + settings.max_tokens, isolated=True)
+
+
 def _speed(pairs: Sequence[Pair]) -> float:
     seconds = sum(pair.seconds for pair in pairs)
     return seconds and sum(pair.tokens for pair in pairs) / seconds
 
 
 def _replay(
-    engine: Engine,
+    session: Session,
     arms: Sequence[Settings],
     setup: dict[str, object],
     recording: Sequence[tuple[list[int], list[int]]],
     reporter: Reporter,
 ) -> list[Candidate]:
     trials = []
-    ends, piece = engine.tokenizer.ends, engine.tokenizer.piece
+    costs, vocabulary = session.models.target.calibration.costs, session.files.tokenizer.size
     with reporter.task("Replaying it against each draft", len(arms) * len(recording)) as advance:
         for arm in arms:
-            costs = engine.target(arm).calibration.costs
             tokens, seconds = 0, 0.0
             for prompt, answer in recording:
-                target = ReplayedTarget(prompt + answer, engine.tokenizer.size, costs)
-                rule = rule_for(arm, ends)
-                draft = engine.draft_model(arm, rule) if arm.uses_draft_model else None
-                policy = policy_for(arm, draft, costs, ends)
-                ending = Ending(piece, ends, (), len(answer), len(answer))
-                tally = Tally.of(decode(target, prompt, policy, rule, ending, target.clock))
+                target = ReplayedTarget(prompt + answer, vocabulary, costs)
+                request = arm.changed(max_tokens=len(answer), stop=())
+                tally = Tally.of(session.generate_on(target, prompt, request, clock=target.clock))
                 tokens, seconds = tokens + tally.decoded_tokens, seconds + tally.decode_seconds
                 advance(1)
             trials.append(
-                Candidate(engine.draft_name(arm), setup, seconds and tokens / seconds, arm)
+                Candidate(session.files.draft_name(arm), setup, seconds and tokens / seconds, arm)
             )
     return trials
 
 
-def _time_threads(engine: Engine, settings: Settings, prompt: list[int]) -> dict[int, float]:
+def _time_threads(session: Session, settings: Settings, prompt: list[int]) -> dict[int, float]:
     """A quick look, so that only promising thread counts are calibrated."""
-    most = engine.threads
+    most = session.files.threads
     counts = {most} if settings.threads else {most, most * 3 // 4, most // 2, most // 4} - {0}
-    model = engine.target(settings).model
+    model = session.target
     best = dict.fromkeys(sorted(counts, reverse=True), float("inf"))
     for threads in [*best] * 3:
         model.start(prompt)
@@ -146,15 +148,17 @@ def _time_threads(engine: Engine, settings: Settings, prompt: list[int]) -> dict
 
 
 def _setups(
-    engine: Engine, settings: Settings, thread_seconds: dict[int, float]
+    session: Session, settings: Settings, thread_seconds: dict[int, float]
 ) -> Iterator[dict[str, object]]:
     """Each differs from the default in one way."""
     for threads, seconds in thread_seconds.items():
-        if threads != engine.threads and seconds < _HOPELESS_THREADS * min(thread_seconds.values()):
+        if threads != session.files.threads and seconds < _HOPELESS_THREADS * min(
+            thread_seconds.values()
+        ):
             yield {"threads": threads}
-    if engine.draft_placement.devices and engine.draft_files:
+    if session.files.draft_placement.devices and session.files.drafts:
         yield {"draft_gpu_layers": 0}
-    if settings.kernels == "auto" and (other := _OTHER_ATTENTION.get(engine.describe()["kernels"])):
+    if settings.kernels == "auto" and (other := _OTHER_ATTENTION.get(session.models.kernels)):
         yield {"kernels": other}
 
 
@@ -168,14 +172,15 @@ def _confirm(
 ) -> list[Pair]:
     arms = [trial.settings, *([trial.settings.changed(draft=PLAIN)] if with_plain else [])]
     pairs: list[Pair] = []
-    with Engine(arms, reporter) as engine:
-        engine.load(max(map(len, prompts)))
-        with reporter.task("Confirming on the wall clock", len(prompts) * runs) as advance:
-            for (number, prompt), _ in product(enumerate(prompts), range(runs)):
-                turn = -1 if len(pairs) % 2 else 1  # Neither arm always goes first.
-                tallies = [Tally.of(engine.run(prompt, arm)) for arm in arms[::turn]][::turn]
-                ours, plain = tallies[0], tallies[-1]
-                amounts = (ours.decoded_tokens, ours.decode_seconds)
-                pairs.append(Pair(number, *amounts, plain.decoded_tokens, plain.decode_seconds))
-                advance(1)
+    with (
+        _session(ModelFiles(arms[0], arms, reporter), prompts, arms[0]) as session,
+        reporter.task("Confirming on the wall clock", len(prompts) * runs) as advance,
+    ):
+        for (number, prompt), _ in product(enumerate(prompts), range(runs)):
+            turn = -1 if len(pairs) % 2 else 1  # Neither arm always goes first.
+            tallies = [Tally.of(session.generate(prompt, arm)) for arm in arms[::turn]][::turn]
+            ours, plain = tallies[0], tallies[-1]
+            amounts = (ours.decoded_tokens, ours.decode_seconds)
+            pairs.append(Pair(number, *amounts, plain.decoded_tokens, plain.decode_seconds))
+            advance(1)
     return pairs

@@ -12,7 +12,7 @@ from specdec_cli.config._settings import PLAIN, Settings
 from specdec_cli.decoding._protocols import Model
 from specdec_cli.decoding._sampling import Logits
 from specdec_cli.decoding._tally import Tally
-from specdec_cli.engine._engine import Engine
+from specdec_cli.engine._session import Session
 from specdec_cli.engine._strategy import rule_for
 
 # Attention changes kernel here, so a check that stays below it shows little.
@@ -67,26 +67,26 @@ class Check:
 class _Recorder:
     """A model that keeps each row that the loop reads: one for every token of the output."""
 
+    model: Model
     rows: list[Logits] = field(default_factory=list)
-    _model: Model = field(init=False)
-
-    def around(self, model: Model) -> Model:
-        self._model = model
-        return self
 
     def start(self, prompt: Sequence[int]) -> tuple[Logits, float]:
-        row, seconds = self._model.start(prompt)
+        row, seconds = self.model.start(prompt)
         self.rows.append(row.copy())
         return row, seconds
 
     def score(self, tokens: Sequence[int], guesses: Sequence[int], count: int) -> Iterator[Logits]:
-        for row in self._model.score(tokens, guesses, count):
+        for row in self.model.score(tokens, guesses, count):
             self.rows.append(row.copy())
             yield row
 
 
 def verify(
-    engine: Engine, prompts: Sequence[list[int]], settings: Settings, runs: int, reporter: Reporter
+    session: Session,
+    prompts: Sequence[list[int]],
+    settings: Settings,
+    runs: int,
+    reporter: Reporter,
 ) -> list[Check]:
     """Each further run samples with the next seed."""
     sampled = settings.changed(temperature=settings.temperature or _SAMPLED_TEMPERATURE)
@@ -97,29 +97,29 @@ def verify(
     with reporter.task("Comparing", len(prompts) * len(modes) * (1 + len(lengths))) as advance:
         for number, prompt in enumerate(prompts, start=1):
             for mode in modes:
-                plain = _record(engine, prompt, mode.changed(draft=PLAIN))
+                plain = _record(session, prompt, mode.changed(draft=PLAIN))
                 advance(1)
                 for length in lengths:
                     arm = mode.changed(draft_tokens=length)
-                    comparisons.append(_compare(engine, number, prompt, arm, *plain))
+                    comparisons.append(_compare(session, number, prompt, arm, *plain))
                     advance(1)
     return comparisons
 
 
-def _record(engine: Engine, prompt: list[int], settings: Settings) -> tuple[Tally, list[Logits]]:
-    recorder = _Recorder()
-    return Tally.of(engine.run(prompt, settings, wrap=recorder.around)), recorder.rows
+def _record(session: Session, prompt: list[int], settings: Settings) -> tuple[Tally, list[Logits]]:
+    recorder = _Recorder(session.target)
+    return Tally.of(session.generate_on(recorder, prompt, settings)), recorder.rows
 
 
 def _compare(
-    engine: Engine,
+    session: Session,
     number: int,
     prompt: list[int],
     settings: Settings,
     plain: Tally,
     plain_rows: list[Logits],
 ) -> Check:
-    tally, rows = _record(engine, prompt, settings)
+    tally, rows = _record(session, prompt, settings)
     differences, mismatch = [], None
     for position, (expected, found) in enumerate(zip(plain.tokens, tally.tokens, strict=False)):
         unequal = plain_rows[position] != rows[position]  # Two equal infinities do not differ.
@@ -135,8 +135,8 @@ def _compare(
                 position,
                 expected,
                 found,
-                engine.tokenizer.label(expected),
-                engine.tokenizer.label(found),
+                session.files.tokenizer.label(expected),
+                session.files.tokenizer.label(found),
                 margin=float(scores.max() - rival),
                 logit_difference=differences[-1],
                 cause="numerics" if differences[-1] else blamed,

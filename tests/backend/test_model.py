@@ -68,13 +68,13 @@ def test_a_wide_call_stops_where_its_rows_stop_being_read(tmp_path):
     assert calls == [3, 3]
 
 
-def test_only_the_very_same_prompt_is_not_read_again(tmp_path):
+def test_on_llama_cpps_kernels_only_whole_chunks_are_not_read_again(tmp_path):
     with opened(write_tiny_model(tmp_path / "m.gguf"), (1, 2, 3)) as model:
         calls = spy_on_widths(model)
         first, seconds = model.start([1] * 520)
         assert model.start([1] * 520) == (first, seconds)
         model.start([1] * 530)
-    assert calls == [512, 8, 512, 18]
+    assert calls == [512, 8, 18]
 
 
 def test_single_tokens_and_batches_get_the_same_threads(tmp_path):

@@ -1,4 +1,4 @@
-"""An engine whose clock is made up, and a stand-in for llama-server."""
+"""A testbed whose clock is made up, and a stand-in for llama-server."""
 
 import json
 import random
@@ -29,27 +29,25 @@ def arm(draft="small", **values):
     return Settings(**{"target": "big", "draft": draft, "max_tokens": 7, "seed": 0, **values})
 
 
-class FakeEngine:
+class FakeTestbed:
     """A speculative round keeps two of three guesses. `speeds` is each draft's true speed-up."""
 
     def __init__(self, speeds=None, *, noise=0.0, seed=0, wrong=(), interrupt_at=None, **facts):
         self.speeds = {"none": 1.0, **(speeds or {"small": 1.5})}
         self.exactness_slows_plain = facts.pop("slows_plain", False)
+        self.files = self.models = self
         self.calls = []
         self.loaded = None
         self._noise, self._random = noise, random.Random(seed)
         self._wrong, self._interrupt_at, self._facts = wrong, interrupt_at, facts
 
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *failure):
-        return False
+    def close(self):
+        pass
 
     def encode(self, messages, settings):
         return list("|".join(message["content"] for message in messages).encode())
 
-    def load(self, longest_prompt):
+    def check_fits(self, longest_prompt):
         self.loaded = longest_prompt
 
     def forget_prompt(self):
@@ -109,13 +107,14 @@ def _round(index, tokens, seconds, elapsed, settings):
     )
 
 
-def prepared(engine, candidates=None, *, prompts=PROMPTS, runs=2, servers=(), **gates):
+def prepared(testbed, candidates=None, *, prompts=PROMPTS, runs=2, servers=(), **gates):
     schedule = Schedule(candidates or [arm()], prompts, "mine.txt", runs, servers, Gates(**gates))
-    return Benchmark(schedule, engine, SilentReporter())
+    schedule.room(testbed.files)
+    return Benchmark(schedule, testbed, SilentReporter())
 
 
-def report_of(engine, candidates=None, **choices):
-    benchmark = prepared(engine, candidates, **choices)
+def report_of(testbed, candidates=None, **choices):
+    benchmark = prepared(testbed, candidates, **choices)
     benchmark.run()
     return benchmark.report()
 

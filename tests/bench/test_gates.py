@@ -6,9 +6,9 @@ import pytest
 from specdec_cli._errors import BadInput
 from specdec_cli.bench._baseline import Baseline
 from specdec_cli.bench._gates import Gates
-from tests.bench.fakes import PROMPTS, FakeEngine, arm, prepared, prompt, report_of
+from tests.bench.fakes import PROMPTS, FakeTestbed, arm, prepared, prompt, report_of
 
-# Written by the first release, from the fake engine. Never regenerate it.
+# Written by the first release, from the fake testbed. Never regenerate it.
 SCHEMA_1 = Path(__file__).with_name("baseline-schema-1.json")
 
 
@@ -23,33 +23,33 @@ def saved(tmp_path):
 
 
 def test_every_speculative_arm_must_reach_the_minimum():
-    engine = FakeEngine({"small": 1.5, "lookup": 1.1})
-    report = report_of(engine, [arm(), arm("lookup"), arm("none")], min_speedup=1.25)
+    testbed = FakeTestbed({"small": 1.5, "lookup": 1.1})
+    report = report_of(testbed, [arm(), arm("lookup"), arm("none")], min_speedup=1.25)
     [failure] = report.failures
     assert (failure.gate, failure.arm) == ("min-speedup", "lookup k=auto")
     assert "0.150 short of the required 1.25x" in failure.message
 
 
 def test_the_minimum_judges_the_estimate_and_not_the_interval():
-    small = report_of(FakeEngine(noise=0.2)).arms[1]
+    small = report_of(FakeTestbed(noise=0.2)).arms[1]
     below, above = (small.speedup_low + small.speedup) / 2, (small.speedup + small.speedup_high) / 2
-    assert not report_of(FakeEngine(noise=0.2), min_speedup=below).failures
-    assert report_of(FakeEngine(noise=0.2), min_speedup=above).failures
+    assert not report_of(FakeTestbed(noise=0.2), min_speedup=below).failures
+    assert report_of(FakeTestbed(noise=0.2), min_speedup=above).failures
 
 
 def test_a_minimum_is_not_met_by_having_nothing_to_judge():
-    assert report_of(FakeEngine(), [arm("none")], min_speedup=1.2).failures
+    assert report_of(FakeTestbed(), [arm("none")], min_speedup=1.2).failures
 
 
 def test_an_exact_arm_that_differs_fails_with_the_place():
-    [failure] = report_of(FakeEngine(wrong=["small"])).failures
+    [failure] = report_of(FakeTestbed(wrong=["small"])).failures
     assert failure.gate == "identical"
     assert "8 of 8 answers, first at token 4 of prompt 1 (chat)" in failure.message
 
 
 @pytest.mark.parametrize("choice", [{"bit_exact": False}, {"accept": "rejection"}])
 def test_a_difference_fails_nothing_where_sameness_was_not_promised(choice):
-    report = report_of(FakeEngine(wrong=["small"]), [arm(**choice)])
+    report = report_of(FakeTestbed(wrong=["small"]), [arm(**choice)])
     assert not report.arms[1].identical
     assert not report.failures
 
@@ -65,17 +65,17 @@ def test_a_difference_fails_nothing_where_sameness_was_not_promised(choice):
     ],
 )
 def test_a_regression_must_pass_the_limit_and_the_noise(saved, runs, speed, noise, fails, words):
-    baseline = saved(report_of(FakeEngine(noise=0.001, seed=1), runs=runs))
-    engine = FakeEngine({"small": speed}, noise=noise, seed=0)
-    gate = report_of(engine, runs=runs, baseline=baseline, max_regression=10).gates[-1]
+    baseline = saved(report_of(FakeTestbed(noise=0.001, seed=1), runs=runs))
+    testbed = FakeTestbed({"small": speed}, noise=noise, seed=0)
+    gate = report_of(testbed, runs=runs, baseline=baseline, max_regression=10).gates[-1]
     assert (gate.gate, gate.passed) == ("max-regression", not fails)
     assert words in gate.message
 
 
 def test_a_slower_machine_is_no_regression_but_gets_a_warning(saved):
-    baseline = saved(report_of(FakeEngine()))
-    engine = FakeEngine({"none": 0.5, "small": 0.75}, threads=1)
-    report = report_of(engine, baseline=baseline)
+    baseline = saved(report_of(FakeTestbed()))
+    testbed = FakeTestbed({"none": 0.5, "small": 0.75}, threads=1)
+    report = report_of(testbed, baseline=baseline)
     assert not report.failures
     assert "other hardware (threads 2 there and 1 here)" in report.warnings[0]
 
@@ -84,21 +84,21 @@ OTHER_TARGET = {"name": "huge", "quant": "F16", "fingerprint": "f"}
 
 
 @pytest.mark.parametrize(
-    ("engine", "choices", "difference"),
+    ("testbed", "choices", "difference"),
     [
-        (FakeEngine(target=OTHER_TARGET), {}, "its target was big .*, not huge"),
-        (FakeEngine({"tiny": 1}), {"candidates": [arm("tiny")]}, "draft was small .*, not tiny"),
-        (FakeEngine(), {"prompts": PROMPTS[:3]}, "4 prompts from mine.txt, not 3"),
-        (FakeEngine(), {"prompts": [*PROMPTS[:3], prompt("x")]}, "its prompt 4"),
-        (FakeEngine(), {"candidates": [arm(max_tokens=9)]}, "max_tokens was 7, not 9"),
-        (FakeEngine(), {"candidates": [arm(draft_tokens=2)]}, "no arm `small k=2`"),
+        (FakeTestbed(target=OTHER_TARGET), {}, "its target was big .*, not huge"),
+        (FakeTestbed({"tiny": 1}), {"candidates": [arm("tiny")]}, "draft was small .*, not tiny"),
+        (FakeTestbed(), {"prompts": PROMPTS[:3]}, "4 prompts from mine.txt, not 3"),
+        (FakeTestbed(), {"prompts": [*PROMPTS[:3], prompt("x")]}, "its prompt 4"),
+        (FakeTestbed(), {"candidates": [arm(max_tokens=9)]}, "max_tokens was 7, not 9"),
+        (FakeTestbed(), {"candidates": [arm(draft_tokens=2)]}, "no arm `small k=2`"),
     ],
 )
-def test_a_baseline_of_something_else_is_refused_unmeasured(saved, engine, choices, difference):
-    baseline = saved(report_of(FakeEngine()))
+def test_a_baseline_of_something_else_is_refused_unmeasured(saved, testbed, choices, difference):
+    baseline = saved(report_of(FakeTestbed()))
     with pytest.raises(BadInput, match=difference):
-        prepared(engine, baseline=baseline, **choices)
-    assert engine.calls == []
+        prepared(testbed, baseline=baseline, **choices)
+    assert testbed.calls == []
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_a_baseline_of_something_else_is_refused_unmeasured(saved, engine, choic
 )
 def test_an_unusable_baseline_is_refused(saved, changes, message):
     with pytest.raises(BadInput, match=message):
-        saved(report_of(FakeEngine()), **changes)
+        saved(report_of(FakeTestbed()), **changes)
 
 
 @pytest.mark.parametrize(
@@ -126,20 +126,20 @@ def test_a_file_that_is_no_report_is_refused(tmp_path, text):
 
 def test_one_measurement_cannot_show_a_regression(saved):
     with pytest.raises(BadInput, match="one measurement"):
-        saved(report_of(FakeEngine(), prompts=PROMPTS[:1], runs=1))
-    baseline = saved(report_of(FakeEngine(), prompts=PROMPTS[:1]))
+        saved(report_of(FakeTestbed(), prompts=PROMPTS[:1], runs=1))
+    baseline = saved(report_of(FakeTestbed(), prompts=PROMPTS[:1]))
     with pytest.raises(BadInput, match="two or more measurements"):
-        prepared(FakeEngine(), prompts=PROMPTS[:1], runs=1, baseline=baseline)
+        prepared(FakeTestbed(), prompts=PROMPTS[:1], runs=1, baseline=baseline)
 
 
 def test_a_baseline_that_powershell_redirected_opens(saved):
-    assert saved(report_of(FakeEngine()), "utf-16").arm("plain").speedup == 1
+    assert saved(report_of(FakeTestbed()), "utf-16").arm("plain").speedup == 1
 
 
 def test_a_schema_1_baseline_still_gates():
     choices = {"prompts": PROMPTS[:1], "runs": 3, "baseline": Baseline.read(SCHEMA_1)}
-    assert not report_of(FakeEngine({"small": 1.5}), **choices).failures
-    assert report_of(FakeEngine({"small": 1.2}), **choices).failures
+    assert not report_of(FakeTestbed({"small": 1.5}), **choices).failures
+    assert report_of(FakeTestbed({"small": 1.2}), **choices).failures
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
 from specdec_cli.bench._server import Server
-from tests.bench.fakes import FakeEngine, arm, prepared, report_of, stand_in_server
+from tests.bench.fakes import FakeTestbed, arm, prepared, report_of, stand_in_server
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def silent_url():
 
 def test_a_server_is_an_arm_that_fails_no_gate_and_that_our_arms_are_compared_with():
     with stand_in_server(timings={"draft_n": 4, "draft_n_accepted": 3}) as (url, _):
-        report = report_of(FakeEngine(), servers=[Server("peer", url)], min_speedup=1.2)
+        report = report_of(FakeTestbed(), servers=[Server("peer", url)], min_speedup=1.2)
     plain, small, peer = report.arms
     assert (peer.tokens_per_second, peer.speedup) == pytest.approx((5, 0.5))
     assert (peer.acceptance_rate, peer.first_token_seconds, peer.identical) == (0.75, 2, False)
@@ -41,7 +41,7 @@ def test_a_request_has_our_tokens_our_sampling_and_no_cache():
 
 def test_a_server_that_drafts_nothing_is_pointed_out_unless_it_is_called_plain():
     with stand_in_server() as (url, _):
-        report = report_of(FakeEngine(), servers=[Server("plain", url), Server("tuned", url)])
+        report = report_of(FakeTestbed(), servers=[Server("plain", url), Server("tuned", url)])
     assert [result.name for result in report.arms[2:]] == ["plain (server)", "tuned"]
     [warning] = report.warnings
     assert "tuned drafted nothing" in warning
@@ -55,10 +55,10 @@ def test_loopback_bypasses_the_proxy(monkeypatch, silent_url):
 
 
 def test_a_server_that_is_down_stops_everything_before_loading(silent_url):
-    engine = FakeEngine()
+    testbed = FakeTestbed()
     with pytest.raises(EnvironmentFailure, match=r"peer at .* does not answer"):
-        prepared(engine, servers=[Server("peer", silent_url)])
-    assert engine.loaded is None
+        prepared(testbed, servers=[Server("peer", silent_url)])
+    assert testbed.loaded is None
 
 
 @pytest.mark.parametrize(
@@ -72,16 +72,16 @@ def test_a_server_that_is_down_stops_everything_before_loading(silent_url):
 )
 def test_a_wrong_answer_is_explained(replies, message):
     with stand_in_server(replies=replies) as (url, _), pytest.raises(EnvironmentFailure) as failure:
-        report_of(FakeEngine(), servers=[Server("peer", url)])
+        report_of(FakeTestbed(), servers=[Server("peer", url)])
     assert message in str(failure.value)
 
 
 def test_a_context_that_is_too_small_and_a_repeated_name_are_refused():
     with stand_in_server(context=10) as (url, _):
         with pytest.raises(BadInput, match=r"context of 10 tokens.* needs 11"):
-            prepared(FakeEngine(), servers=[Server("peer", url)])
+            prepared(FakeTestbed(), servers=[Server("peer", url)])
         with pytest.raises(BadInput, match="names peer twice"):
-            prepared(FakeEngine(), servers=[Server("peer", url)] * 2)
+            prepared(FakeTestbed(), servers=[Server("peer", url)] * 2)
 
 
 def test_an_openai_style_address_is_trimmed():

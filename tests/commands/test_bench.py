@@ -7,18 +7,19 @@ from typer.testing import CliRunner
 
 from specdec_cli._errors import BadInput, CheckFailed
 from specdec_cli.commands._main import app
-from tests.bench.fakes import FakeEngine, stand_in_server
+from tests.bench.fakes import FakeTestbed, stand_in_server
 from tests.support.tiny_models import write_tiny_model
 
 
 @pytest.fixture
 def bench(monkeypatch, tmp_path):
-    """Run the command on the fake engine, in an empty folder."""
+    """Run the command on the fake testbed, in an empty folder."""
     monkeypatch.chdir(tmp_path)
 
-    def bench(line, engine=None):
-        engine = engine or FakeEngine({"small": 1.5, "lookup": 1.1})
-        monkeypatch.setattr("specdec_cli.engine._engine.Engine", lambda arms, reporter: engine)
+    def bench(line, testbed=None):
+        testbed = testbed or FakeTestbed({"small": 1.5, "lookup": 1.1})
+        for name in ("engine._files.ModelFiles", "bench._testbed.Testbed"):
+            monkeypatch.setattr(f"specdec_cli.{name}", lambda *given: testbed)
         return CliRunner().invoke(app, ["bench", "-m", "big", *line.split()])
 
     return bench
@@ -53,14 +54,14 @@ def test_an_export_is_the_next_runs_baseline_and_a_failure_is_exported_too(bench
     assert "Use `--draft small`" in bench("--draft small --export old.json").stdout
     assert bench("--draft small --baseline old.json").exit_code == 0
     line = "--draft small --baseline old.json --max-regression 10 --export new.json"
-    failure = bench(line, FakeEngine({"small": 1.2})).exception
+    failure = bench(line, FakeTestbed({"small": 1.2})).exception
     assert isinstance(failure, CheckFailed)
     assert "max-regression failed: small k=auto went from 1.50x to 1.20x" in str(failure)
     assert json.loads((tmp_path / "new.json").read_text())["gates"][-1]["passed"] is False
 
 
 def test_ctrl_c_exports_what_was_finished(bench, tmp_path):
-    result = bench("--draft small --export out.json", FakeEngine(interrupt_at=9))
+    result = bench("--draft small --export out.json", FakeTestbed(interrupt_at=9))
     report = json.loads((tmp_path / "out.json").read_text())
     assert result.exit_code == 130
     assert (report["partial"], report["arms"][1]["answers"]) == (True, 4)
@@ -90,11 +91,11 @@ def test_a_server_joins_as_an_arm(bench):
     ],
 )
 def test_bad_input_is_refused_before_anything_is_loaded(bench, line, message):
-    engine = FakeEngine()
-    failure = bench(line, engine).exception
+    testbed = FakeTestbed()
+    failure = bench(line, testbed).exception
     assert isinstance(failure, BadInput)
     assert message in str(failure)
-    assert engine.loaded is None
+    assert testbed.loaded is None
 
 
 def test_real_kernels_give_identical_output_and_a_failed_gate_exits_1(tmp_path):

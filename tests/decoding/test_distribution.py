@@ -15,7 +15,7 @@ from specdec_cli.drafting._lookup_drafter import LookupDrafter
 from specdec_cli.drafting._policies import CostAware, FixedLength
 from tests.support.table_models import (
     TableModel,
-    costs_of,
+    curve_of,
     model_drafter,
     random_table,
     run,
@@ -65,7 +65,7 @@ def p_value(make_rule, source, length):
             drafter = model_drafter(TableModel(DRAFT), rule, drafter)
         policy = FixedLength(drafter, length)
         if length == "auto":
-            policy = CostAware(drafter, costs_of(lambda width: 0.8 + 0.2 * width), ())
+            policy = CostAware(drafter, curve_of(lambda width: 0.8 + 0.2 * width), ())
         tally = Tally.of(run(TableModel(TARGET), PROMPT, policy, rule, 5))
         seen[tuple(tally.tokens[1:4])] += 1
         drafted += tally.total.drafted

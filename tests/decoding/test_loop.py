@@ -13,7 +13,7 @@ from specdec_cli.drafting._policies import CostAware, FixedLength, NoGuesses
 from tests.support.table_models import (
     Scripted,
     TableModel,
-    costs_of,
+    curve_of,
     model_drafter,
     random_table,
     run,
@@ -71,7 +71,7 @@ def test_exact_equals_plain_for_the_real_drafters(seed, sampler, limits, length,
         drafter = model_drafter(TableModel(similar_table(table, seed)), rule, drafter)
     policy = FixedLength(drafter, length)
     if length == "auto":
-        policy = CostAware(drafter, costs_of(lambda width: 1 + width / 10), limits["ends"])
+        policy = CostAware(drafter, curve_of(lambda width: 1 + width / 10), limits["ends"])
     plain = run(TableModel(table), [0], NoGuesses(), rule, **limits)
     assert outcome(run(TableModel(table), [0], policy, rule, **limits)) == outcome(plain)
 

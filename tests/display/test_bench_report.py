@@ -11,7 +11,7 @@ from specdec_cli._errors import BadInput, EnvironmentFailure
 from specdec_cli.display._bench_exports import as_csv, as_markdown, check_exports, write_exports
 from specdec_cli.display._bench_html import as_html
 from specdec_cli.display._bench_terminal import show_report
-from tests.bench.fakes import FakeEngine, arm, prepared, prompt, report_of
+from tests.bench.fakes import FakeTestbed, arm, prepared, prompt, report_of
 
 AWKWARD = ["[/INST]", "[bold]x", ":smile:", "<script>", "=1+1", "a|b*c*"]
 
@@ -31,10 +31,10 @@ class Page(HTMLParser):
 
 @pytest.fixture(scope="module")
 def report():
-    engine = FakeEngine({"<b>.gguf": 1.5, "lookup": 0.8}, slows_plain=True)
+    testbed = FakeTestbed({"<b>.gguf": 1.5, "lookup": 0.8}, slows_plain=True)
     candidates = [arm("<b>.gguf"), arm("lookup", accept="threshold")]
     prompts = [prompt("a", category) for category in [*AWKWARD, "red\x1b[31m"]]
-    return report_of(engine, candidates, prompts=prompts, min_speedup=1)
+    return report_of(testbed, candidates, prompts=prompts, min_speedup=1)
 
 
 def shown(report, **options):
@@ -60,7 +60,7 @@ def test_no_figure_is_cut_on_a_narrow_terminal(report, width):
 
 
 def test_noise_is_said_plainly():
-    text = shown(report_of(FakeEngine(), prompts=[prompt("a")], runs=1), width=200)
+    text = shown(report_of(FakeTestbed(), prompts=[prompt("a")], runs=1), width=200)
     assert "1.50x?" in text
     assert "A single measurement has no interval" in text
 
@@ -93,7 +93,7 @@ def test_html_is_self_contained_with_charts_and_inert_names(report):
 
 
 def test_a_report_of_nothing_is_still_written_and_marked_partial(tmp_path):
-    empty = prepared(FakeEngine()).report()
+    empty = prepared(FakeTestbed()).report()
     paths = [tmp_path / name for name in ("a.json", "a.csv", "a.MD", "a.html")]
     write_exports(empty, paths)
     assert json.loads(paths[0].read_text())["partial"] is True

@@ -17,6 +17,7 @@ from tests.support.table_models import (
     Clock,
     TableModel,
     costs_of,
+    curve_of,
     model_drafter,
     random_table,
     run,
@@ -46,7 +47,7 @@ def race(cost, draft_table=GOOD_DRAFT, step=0.03, believed=None, rule=RULE, **co
     """The rounds, the draft model, and the speed-up over plain decoding."""
     clock = Clock()
     draft = TableModel(draft_table, clock, lambda width: step * (0.8 + 0.2 * width))
-    policy = CostAware(model_drafter(draft, rule), costs_of(believed or cost, **costs), ())
+    policy = CostAware(model_drafter(draft, rule), curve_of(believed or cost, **costs), ())
     rounds = run(TableModel(TABLE, clock, cost), [0, 1], policy, rule, TOKENS)
     return rounds, draft, Tally.of(rounds).tokens_per_second * cost(1)
 
@@ -116,7 +117,7 @@ def test_one_stall_does_not_rewrite_the_curve():
 def test_a_stall_in_the_drafts_first_call_does_not_bench_it_for_good():
     clock = Clock()
     draft = TableModel(GOOD_DRAFT, clock, lambda width: 0.15)
-    policy = CostAware(model_drafter(draft, RULE), costs_of(stepped), ())
+    policy = CostAware(model_drafter(draft, RULE), curve_of(stepped), ())
     draft.cost = lambda width: 5 if len(draft.widths) == 1 else 0.15
     run(TableModel(TABLE, clock, stepped), [0, 1], policy, RULE, TOKENS)
     assert len(draft.widths) > TOKENS / 2
@@ -141,7 +142,7 @@ def test_a_draft_that_would_barely_break_even_is_not_woken_to_catch_up():
 def test_a_short_answer_does_not_wait_for_the_draft_to_read_a_long_prompt():
     clock = Clock()
     draft = TableModel(GOOD_DRAFT, clock, lambda width: 0.03 * width)
-    policy = CostAware(model_drafter(draft, RULE), costs_of(stepped), ())
+    policy = CostAware(model_drafter(draft, RULE), curve_of(stepped), ())
     run(TableModel(TABLE, clock, stepped), [0, 1] * 1000, policy, RULE, 20)
     assert draft.widths == []
 
@@ -155,7 +156,7 @@ def test_a_spell_of_copying_does_not_wake_a_draft_that_usual_rounds_would_not_re
     clock = Clock()
     draft = TableModel(GOOD_DRAFT, clock, lambda width: 0.12 + 0.02 * width)
     drafter = model_drafter(draft, RULE, LookupDrafter(answer))
-    run(TableModel(TABLE, clock, steep), prompt, CostAware(drafter, costs_of(steep), ()), RULE, 128)
+    run(TableModel(TABLE, clock, steep), prompt, CostAware(drafter, curve_of(steep), ()), RULE, 128)
     assert draft.widths == []
 
 
@@ -169,7 +170,7 @@ def test_the_draft_scores_lookups_continuation_in_one_batch():
     answer = Tally.of(run(TableModel(TABLE), [0, 1], NoGuesses(), RULE, 60)).tokens
     draft = TableModel(TABLE)
     drafter = model_drafter(draft, RULE, LookupDrafter(answer))
-    rounds = run(TableModel(TABLE), [0, 1], CostAware(drafter, costs_of(flat), ()), RULE, 60)
+    rounds = run(TableModel(TABLE), [0, 1], CostAware(drafter, curve_of(flat), ()), RULE, 60)
     assert Tally.of(rounds).total.rejected == 0
     assert len(draft.widths) < Tally.of(rounds).total.drafted / 2
 

@@ -27,8 +27,8 @@ def test_speculation_with_rejections_changes_no_token(tiny, architecture, quant,
     target = tiny("target", architecture, quant=quant)
     draft = tiny("draft", architecture, quant=quant, noise=0.1)
     with loaded(target, draft, device=device, threads=1, max_tokens=90) as generate:
-        assert generate.engine.bit_exact(generate.settings)
-        assert (generate.engine.describe()["device"] == "cpu") == (device == "cpu")
+        assert generate.models.bit_exact
+        assert (generate.models.describe()["device"] == "cpu") == (device == "cpu")
         for sampling in ({}, SAMPLED):
             plain = generate(PROMPT, draft="none", **sampling)
             assert generate(PROMPT, **sampling).tokens == plain.tokens
@@ -45,8 +45,8 @@ def test_a_draft_rolls_back_to_the_right_state(tiny, architecture):
     model = tiny("model", architecture, quant="Q8_0")
     with loaded(model, model, threads=1, max_tokens=200, **SAMPLED) as generate:
         plain = generate(PROMPT, draft="none").tokens
-        draft = generate.engine._drafts[generate.settings.draft].model
-        target = generate.engine.target(generate.settings).model
+        draft = generate.session.drafts[generate.settings.draft]
+        target = generate.session.target
         for each in (draft, target):
             each.start(PROMPT)
         for length in range(1, 60, 3):

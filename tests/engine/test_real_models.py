@@ -60,7 +60,7 @@ def test_split_characters_are_whole_at_any_limit(self_drafting):
 
 
 def test_the_longest_token_keeps_all_its_bytes(self_drafting):
-    tokenizer = self_drafting.engine.tokenizer
+    tokenizer = self_drafting.files.tokenizer
     assert max(len(tokenizer.piece(token)) for token in range(tokenizer.size)) == 81
     assert tokenizer.piece(tokenizer.size) == tokenizer.piece(-1) == b""
 
@@ -70,9 +70,9 @@ def test_tokens_are_identical_across_256_tokens_of_context(smollm2, quant):
     prompt = "The tide came in, and the boats rose. " * 18 + STORY
     with loaded(smollm2("135M", quant), smollm2("135M", "Q4_0"), max_tokens=64) as generate:
         context = len(
-            generate.engine.encode([{"role": "user", "content": prompt}], generate.settings)
+            generate.files.encode([{"role": "user", "content": prompt}], generate.settings)
         )
-        assert generate.engine.bit_exact(generate.settings)
+        assert generate.models.bit_exact
         for sampling in ({}, {"temperature": 0.8, "repeat_penalty": 1.1}):
             plain = generate(prompt, draft="none", **sampling).tokens
             assert context < 240

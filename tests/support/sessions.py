@@ -5,21 +5,24 @@ from contextlib import contextmanager
 from specdec_cli._reporter import SilentReporter
 from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._tally import Tally
-from specdec_cli.engine._engine import Engine
+from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine._session import open_session, room_for
 
 
 @contextmanager
-def loaded(target, draft="lookup", *, longest_prompt=400, reporter=None, **values):
-    """Yield `generate(prompt, **changes) -> Tally`, with the engine as its `engine`."""
+def loaded(target, draft="lookup", *, longest_prompt=400, reporter=None, isolated=True, **values):
+    """Yield `generate(prompt, **changes) -> Tally`, with `session`, `models` and `files` on it."""
     settings = Settings(target=str(target), draft=str(draft), **{"seed": 1, **values})
-    with Engine([settings], reporter or SilentReporter()) as engine:
-        engine.load(longest_prompt)
+    files = ModelFiles(settings, [settings], reporter or SilentReporter())
+    room = room_for(files, longest_prompt, settings)
+    with open_session(files, room, isolated=isolated) as session:
 
         def generate(prompt, **changes):
-            arm = settings.changed(**changes)
+            request = settings.request.changed(**changes)
             if isinstance(prompt, str):
-                prompt = engine.encode([{"role": "user", "content": prompt}], arm)
-            return Tally.of(engine.run(prompt, arm))
+                prompt = files.encode([{"role": "user", "content": prompt}], request)
+            return Tally.of(session.generate(prompt, request))
 
-        generate.engine, generate.settings = engine, settings
+        generate.session, generate.models, generate.files = session, session.models, files
+        generate.settings = settings
         yield generate

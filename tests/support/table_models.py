@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from specdec_cli.decoding._costs import Costs
+from specdec_cli.decoding._costs import CostCurve, Costs
 from specdec_cli.decoding._ending import Ending
 from specdec_cli.decoding._loop import decode
 from specdec_cli.decoding._records import Guess
@@ -63,7 +63,7 @@ def costs_of(cost, widest=16, **more):
 def model_drafter(model, rule, lookup=None, vocabulary=None, context=10**6, on_outgrown=None):
     draft = DraftModel(
         model,
-        costs_of(lambda width: model.cost(width) or 1e-4),
+        curve_of(lambda width: model.cost(width) or 1e-4),
         rule,
         context=context,
         target_vocabulary=vocabulary or model.table.shape[-1],
@@ -96,3 +96,7 @@ def letter(token):
 def run(model, prompt, policy, rule, tokens, ends=(), stops=(), room=10**6):
     ending = Ending(letter, ends, stops, tokens, room)
     return list(decode(model, prompt, policy, rule, ending, model.clock))
+
+
+def curve_of(cost, **more):
+    return CostCurve(costs_of(cost, **more))

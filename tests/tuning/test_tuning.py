@@ -55,12 +55,11 @@ def test_another_setup_must_clearly_win_both_in_replay_and_on_the_clock(
 def test_it_tries_promising_threads_the_draft_on_the_cpu_and_the_other_attention(
     devices, chosen_kernels, others
 ):
-    engine = SimpleNamespace(
-        threads=8,
-        draft_placement=SimpleNamespace(devices=devices),
-        draft_files=["draft.gguf"],
-        describe=lambda: {"kernels": "flash"},
+    placement = SimpleNamespace(devices=devices)
+    session = SimpleNamespace(
+        files=SimpleNamespace(threads=8, draft_placement=placement, drafts=["draft.gguf"]),
+        models=SimpleNamespace(kernels="flash"),
     )
     settings = Settings(target="target.gguf", kernels=chosen_kernels)
-    setups = _tuning._setups(engine, settings, {8: 1.0, 6: 0.9, 2: 4.0})
+    setups = _tuning._setups(session, settings, {8: 1.0, 6: 0.9, 2: 4.0})
     assert list(setups) == [{"threads": 6}, *others]

@@ -1,0 +1,72 @@
+"""`--cache`: when a model's reading is taken from the disk, and when it is put there."""
+
+from collections.abc import Sequence
+
+from specdec_cli.backend import _library, _state_store
+from specdec_cli.backend._cores import processor_name
+from specdec_cli.backend._model import LlamaModel
+from specdec_cli.backend._state_store import StateStore
+from specdec_cli.backend.native import _library as native
+from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine._models import Loaded
+from specdec_cli.models.gguf._shards import shard_names
+
+# Moving a whole state takes about as long as reading this share of its tokens.
+_WORTHWHILE_SHARE = 1 / 32
+_FEWEST_TOKENS = 16
+
+
+class DiskCache:
+    def __init__(self, model: LlamaModel, loaded: Loaded, files: ModelFiles) -> None:
+        self._model = model
+        self._name = loaded.weights.file.name
+        self._reporter = files.reporter
+        self._store = StateStore(_key(loaded, files), int(files.options.cache_size * 1e9))
+        self._writes = True
+        if not model.portable:
+            self._give_up("on these kernels, its sliding window would come back with other bits")
+
+    def fetch(self, prompt: Sequence[int]) -> None:
+        if not self._model.portable:
+            return
+        held = self._model.reusable(prompt)
+        if saved := self._store.find(prompt, more_than=held and held + _worthwhile(prompt)):
+            self._model.restore(saved)
+
+    def store(self) -> None:
+        tokens = self._model.lasting
+        # The last token of a prompt is always read, so ask about one more.
+        if not self._writes or len(tokens) < self._store.covers([*tokens, 0]) + _worthwhile(tokens):
+            return
+        saved = self._model.export()
+        if not saved.trimmable and saved.tokens != tokens:
+            return
+        try:
+            if not self._store.keep(saved, len(tokens)):
+                self._give_up(f"it takes {saved.data.size / 1e9:.2g} GB, above --cache-size")
+        except OSError as error:
+            self._give_up(f"{_state_store.folder()} cannot be written ({error.strerror})")
+
+    def _give_up(self, cause: str) -> None:
+        self._writes = False
+        self._reporter.notice(f"--cache does not keep what {self._name} has read: {cause}.")
+
+
+def _worthwhile(tokens: Sequence[int]) -> int:
+    return max(_FEWEST_TOKENS, int(_WORTHWHILE_SHARE * len(tokens)))
+
+
+def _key(loaded: Loaded, files: ModelFiles) -> object:
+    weights, calibration = loaded.weights, loaded.calibration
+    # Two fine-tunes can share a fingerprint, so the files themselves are named too.
+    shards = [weights.file.path.with_name(name) for name in shard_names(weights.file.path.name)]
+    stamps = [
+        (str(path.resolve()), path.stat().st_size, path.stat().st_ctime_ns) for path in shards
+    ]
+    return (
+        (weights.file.fingerprint, stamps, str(weights.placement)),
+        (calibration.kernels, calibration.exact_widths, files.options.bit_exact),
+        (_library.build_fingerprint(), processor_name()),
+        calibration.kernels == "native" and native.identity(),
+        calibration.batch_invariant or files.threads,
+    )

@@ -1,0 +1,202 @@
+"""What the models have read, and what the policy has learned, from one request to the next."""
+
+import functools
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from threading import Event
+
+from specdec_cli._errors import Cancelled
+from specdec_cli.backend import _kernels, _library
+from specdec_cli.backend._context import Context
+from specdec_cli.backend._model import LlamaModel
+from specdec_cli.config._settings import Request
+from specdec_cli.decoding._acceptance import Exact
+from specdec_cli.decoding._costs import CostCurve
+from specdec_cli.decoding._ending import Ending
+from specdec_cli.decoding._loop import decode
+from specdec_cli.decoding._protocols import Model
+from specdec_cli.decoding._records import Round
+from specdec_cli.drafting._draft_model import DraftModel
+from specdec_cli.drafting._experience import Experience
+from specdec_cli.engine._disk_cache import DiskCache
+from specdec_cli.engine._files import ModelFiles, Sources
+from specdec_cli.engine._models import Loaded, Models
+from specdec_cli.engine._strategy import policy_for, rule_for
+
+_USUAL_ANSWER = 1024  # Room for a longer one is made when it gets that far.
+
+
+class Session:
+    """Answers one request at a time, with the tokens that a fresh process would give.
+
+    The context starts with `room` for that many tokens, and grows. An `isolated` session is for
+    measuring: a request inherits nothing but the reading of the very same prompt, with its time.
+    """
+
+    def __init__(
+        self, models: Models, room: int = 0, *, isolated: bool = False, target: Loaded | None = None
+    ) -> None:
+        self.models, self.files = models, models.files
+        self._isolated = isolated
+        self._calibration = (target or models.target).calibration
+        self._last_prompt: list[int] = []
+        self._experience: dict[Sources, Experience] = {}
+        self._disk: dict[LlamaModel, DiskCache] = {}
+        self._notice_once = functools.cache(self.files.reporter.notice)
+        size = min(self.files.options.ctx or room, self.files.context_limit)
+        with ExitStack() as stack:
+            self.target = self._open(target or models.target, size, stack)
+            self.drafts = {
+                name: self._open(loaded, size, stack) for name, loaded in models.drafts.items()
+            }
+            self.close = stack.pop_all().close
+
+    def generate(
+        self,
+        prompt: Sequence[int],
+        request: Request,
+        *,
+        predicted: Sequence[int] = (),
+        cancel: Event | None = None,
+    ) -> Iterator[Round]:
+        """Raises `Cancelled` soon after `cancel` is set. To stop asking for rounds is safe too."""
+        self.files.check_fits(len(prompt))
+        cancel = cancel or Event()
+        used = [self.target, *([self.drafts[request.draft]] if request.uses_draft_model else [])]
+        for model in used:
+            model.context.cancel = cancel
+        try:
+            cached = self._read(prompt, request)
+            for finished in self.generate_on(self.target, prompt, request, predicted=predicted):
+                yield finished if finished.index else replace(finished, cached_tokens=cached)
+                if cancel.is_set() and not finished.finish_reason:
+                    raise Cancelled
+        except (Cancelled, GeneratorExit):
+            raise
+        except BaseException:
+            if _library.safe_to_free():  # It may have struck between a call and its bookkeeping.
+                self.clear()
+            raise
+        finally:
+            for model in used:
+                model.context.cancel = Event()
+        for model in used:
+            if disk := self._disk.get(model):
+                disk.store()
+
+    def generate_on(
+        self,
+        target: Model,
+        prompt: Sequence[int],
+        request: Request,
+        *,
+        predicted: Sequence[int] = (),
+        clock: Callable[[], float] = time.perf_counter,
+    ) -> Iterator[Round]:
+        """With a stand-in for the target: a recorder around it, or a replay of it."""
+        # Under the other rules the guesses decide the tokens, so the past must not steer them.
+        if self._isolated or request.accept != "exact":
+            self._forget_drafting()
+        tokenizer = self.files.tokenizer
+        rule = rule_for(request, tokenizer.ends)
+        experience = self._experience_with(request)
+        draft = self._draft(prompt, request, rule, experience) if request.uses_draft_model else None
+        policy = policy_for(request, draft, experience, tokenizer.ends, predicted)
+        room = self.files.context_limit - len(prompt)
+        ending = Ending(tokenizer.piece, tokenizer.ends, request.stop, request.max_tokens, room)
+        return decode(target, prompt, policy, rule, ending, clock)
+
+    def clear(self) -> None:
+        self.target.reset()
+        self._last_prompt = []
+        self._forget_drafting()
+
+    def _read(self, prompt: Sequence[int], request: Request) -> int:
+        """Bring the target to the prompt's end. Returns how many tokens it could skip."""
+        target, disk = self.target, self._disk.get(self.target)
+        if self._isolated:
+            if self._last_prompt == list(prompt):
+                return 0
+            self.clear()
+        # A cache that cannot be carried over must not have to grow in the middle of an answer.
+        answer = min(request.max_tokens, _USUAL_ANSWER) if target.portable else request.max_tokens
+        target.reserve(min(len(prompt) + answer, self.files.context_limit))
+        if disk:
+            disk.fetch(prompt)
+        cached = target.reusable(prompt)
+        if self._isolated:
+            target.read(prompt)
+            self._last_prompt = list(prompt)
+            return cached
+        new = len(prompt) - cached
+        with self.files.reporter.task(f"Reading {new} tokens", new) as advance:
+            target.read(prompt, advance, disk.store if disk else lambda: None)
+        return cached
+
+    def _draft(
+        self, prompt: Sequence[int], request: Request, rule: Exact, experience: Experience
+    ) -> DraftModel:
+        file, model = self.files.drafts[request.draft], self.drafts[request.draft]
+        model.reserve(min(self.target.context.size, file.trained_context))
+        if request.accept == "exact" and (disk := self._disk.get(model)):
+            disk.fetch(prompt)
+        outgrown = (
+            f"The draft {file.name} was trained for {file.trained_context} tokens of context; "
+            "the target carries on without it."
+        )
+        assert experience.draft_curve
+        return DraftModel(
+            model,
+            experience.draft_curve,
+            rule,
+            context=file.trained_context,
+            target_vocabulary=self.files.tokenizer.size,
+            on_outgrown=lambda: self._notice_once(outgrown),
+            holds=model.reusable(prompt),
+        )
+
+    def _experience_with(self, request: Request) -> Experience:
+        if request.draft not in self._experience:
+            draft = self.models.drafts.get(request.draft)
+            self._experience[request.draft] = Experience(
+                CostCurve(self._calibration.costs),
+                CostCurve(draft.calibration.costs) if draft else None,
+            )
+        return self._experience[request.draft]
+
+    def _forget_drafting(self) -> None:
+        self._experience.clear()
+        for model in self.drafts.values():
+            model.reset()
+
+    def _open(self, loaded: Loaded, size: int, stack: ExitStack) -> LlamaModel:
+        calibration = loaded.calibration
+        kernels = _kernels.BY_NAME[calibration.kernels]
+        context = Context(loaded.weights, kernels, size, self.files.threads)
+        stack.enter_context(closing(context))
+        model = LlamaModel(
+            context,
+            calibration.exact_widths,
+            any_split=calibration.batch_invariant or calibration.exact_widths is None,
+            limit=self.files.context_limit,
+        )
+        if self.files.options.cache and not self._isolated:
+            self._disk[model] = DiskCache(model, loaded, self.files)
+        return model
+
+
+@contextmanager
+def open_session(files: ModelFiles, room: int = 0, *, isolated: bool = False) -> Iterator[Session]:
+    with (
+        closing(Models(files)) as models,
+        closing(Session(models, room, isolated=isolated)) as session,
+    ):
+        yield session
+
+
+def room_for(files: ModelFiles, prompt_tokens: int, request: Request) -> int:
+    """The context to start with. A prompt that can never fit is refused here, before loading."""
+    files.check_fits(prompt_tokens)
+    return prompt_tokens + min(request.max_tokens, _USUAL_ANSWER)
