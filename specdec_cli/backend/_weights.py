@@ -8,12 +8,10 @@ from typing import Protocol
 from specdec_cli._errors import BadInput, EnvironmentFailure, SpecdecError
 from specdec_cli._reporter import Reporter
 from specdec_cli.backend import _library
-from specdec_cli.backend._cores import available_memory
 from specdec_cli.backend._devices import Placement
 from specdec_cli.backend._library import llama
-from specdec_cli.backend.native._library import NativeModel
+from specdec_cli.backend.native._library import NativeModel, native_model
 
-_COPY_SHARE_OF_FREE = 0.7
 _MEMORY_WORDS = ("alloc", "out of memory", "mmap failed")
 
 
@@ -36,12 +34,19 @@ class ModelFile(Protocol):
 
 class Weights:
     def __init__(
-        self, file: ModelFile, placement: Placement, reporter: Reporter, *, mmap: bool = True
+        self,
+        file: ModelFile,
+        placement: Placement,
+        reporter: Reporter,
+        *,
+        mmap: bool = True,
+        draft: bool = False,
     ) -> None:
         self.file = file
         self.placement = placement
         self.reporter = reporter
         self.mapped = mmap
+        self.draft = draft  # Its arithmetic cannot change the output.
         self._loaded: dict[bool, int] = {}
         self._native: NativeModel | None = None
 
@@ -55,10 +60,7 @@ class Weights:
     def native(self) -> NativeModel:
         """The native kernels for `handle(repack=False)`."""
         if not self._native:
-            # Unlike a mapped file, a copy cannot be paged out, so it must leave room to spare.
-            size = self.file.size_bytes
-            fits = size < _COPY_SHARE_OF_FREE * available_memory()
-            self._native = NativeModel(copy_bytes=2 * size if fits and self.mapped else 0)
+            self._native = native_model(self.file.size_bytes, mapped=self.mapped, draft=self.draft)
         return self._native
 
     def unload(self, repack: bool) -> None:

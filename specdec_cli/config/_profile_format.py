@@ -10,7 +10,7 @@ from pydantic import ByteSize, TypeAdapter, ValidationError
 from specdec_cli._errors import BadInput
 from specdec_cli._textfiles import read_text
 from specdec_cli._yaml import YamlMapping, load_yaml, with_types
-from specdec_cli.config._settings import LOOKUP, PLAIN, Settings, first_problem
+from specdec_cli.config._settings import DRAFT_KEYWORDS, Settings, first_problem
 from specdec_cli.models._reference import anchored
 
 VERSION = 1
@@ -52,7 +52,7 @@ def read_profile(path: Path, *, shipped: bool = False) -> Profile:
 
 def anchored_sources(key: str, sources: tuple[str, ...], base: Path) -> tuple[str, ...]:
     """The value of `target` or `draft`, with its relative paths starting at `base`."""
-    if key == "draft" and sources in ((PLAIN,), (LOOKUP,)):
+    if key == "draft" and len(sources) == 1 and sources[0] in DRAFT_KEYWORDS:
         return sources
     return tuple(anchored(source, base) for source in sources)
 

@@ -7,6 +7,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 PLAIN = "none"
 LOOKUP = "lookup"
+MTP = "mtp"  # The head inside the target's own file.
+DRAFT_KEYWORDS = (PLAIN, LOOKUP, MTP)
 MAX_DRAFT_TOKENS = 64
 
 
@@ -27,7 +29,7 @@ def _split_at_commas(value: object) -> object:
 
 
 def _with_keywords_folded(value: object) -> object:
-    return _as_list(_folded(value) if _folded(value) in (PLAIN, LOOKUP) else value)
+    return _as_list(_folded(value) if _folded(value) in DRAFT_KEYWORDS else value)
 
 
 Text = Annotated[str, Field(min_length=1)]
@@ -44,7 +46,9 @@ class _Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     def changed(self, **values: object) -> Self:
-        return self.model_validate({**dict(self), **values})
+        """What was never given stays so, and a model's own defaults may still fill it."""
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        return self.model_validate(given | values)
 
 
 class LoadOptions(_Options):
@@ -88,6 +92,11 @@ class Request(_Options):
     system: str | None = None
     raw: bool = False
     template_vars: dict[str, Any] = {}
+    reasoning: Annotated[Literal["show", "hide", "off"], Folded] = "show"
+    tools: tuple[dict[str, Any], ...] = ()  # As OpenAI's API writes them, like `tool_choice`.
+    tool_choice: Literal["auto", "none", "required"] | dict[str, Any] = "auto"
+    json_schema: dict[str, Any] | None = None
+    grammar: Text | None = None  # GBNF or Lark.
 
     @property
     def uses_draft_model(self) -> bool:
@@ -108,7 +117,12 @@ class Settings(Request, LoadOptions):
 
     @property
     def request(self) -> Request:
-        return Request(**{name: getattr(self, name) for name in Request.model_fields})
+        return Request(
+            **{
+                name: getattr(self, name)
+                for name in self.model_fields_set & {*Request.model_fields}
+            }
+        )
 
     @classmethod
     def partial(cls, values: Mapping[str, object]) -> "Settings":

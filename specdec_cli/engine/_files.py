@@ -8,10 +8,10 @@ from specdec_cli.backend._cores import usable_cores
 from specdec_cli.backend._tokenizer import Tokenizer
 from specdec_cli.config._pairs import check_pair
 from specdec_cli.config._settings import LoadOptions, Request
+from specdec_cli.engine._dialogue import Dialogue
 from specdec_cli.engine._placement import place_models
 from specdec_cli.models._resolve import check_sources, resolve
 from specdec_cli.models.gguf._header import Header, read_header
-from specdec_cli.prompting._encoder import PromptEncoder
 from specdec_cli.prompting._messages import Message
 
 Sources = tuple[str, ...]
@@ -29,17 +29,13 @@ class ModelFiles:
         self.target, self.drafts = find_files(options, requests, reporter)
         self.tokenizer = Tokenizer(self.target.path)
         trained = self.target.trained_context
-        self._encoder = PromptEncoder(
-            self.tokenizer, self.target.chat_template, reporter, context=trained
-        )
+        self.dialogue = Dialogue(self.target, self.tokenizer, reporter)
         if options.ctx and options.ctx > trained:
             reporter.notice(f"--ctx is cut to the {trained} tokens that the target knows.")
         self.context_limit = min(options.ctx or trained, trained)
 
     def encode(self, messages: Sequence[Message], request: Request) -> list[int]:
-        return self._encoder.encode(
-            messages, system=request.system, raw=request.raw, variables=request.template_vars
-        )
+        return self.dialogue.encode(messages, request)
 
     def check_fits(self, prompt_tokens: int) -> None:
         if prompt_tokens < self.context_limit:

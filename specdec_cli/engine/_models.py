@@ -23,7 +23,7 @@ class Models:
     def __init__(self, files: ModelFiles) -> None:
         self.files = files
         with ExitStack() as stack:
-            weights = self._weights(files.target, files.placement, stack)
+            weights = self._weights(files.target, files.placement, stack, draft=False)
             self.target = self._calibrated(weights, bit_exact=files.options.bit_exact)
             self.drafts = {name: self._draft(file, stack) for name, file in files.drafts.items()}
             self.close = stack.pop_all().close
@@ -78,12 +78,16 @@ class Models:
         files = self.files
         if (file.fingerprint, files.draft_placement) == (files.target.fingerprint, files.placement):
             return self.target
-        weights = self._weights(file, files.draft_placement, stack)
+        weights = self._weights(file, files.draft_placement, stack, draft=True)
         calibrator = Calibrator(weights, files.threads, files.reporter)
         return Loaded(weights, calibrator.for_draft(kernels=files.options.kernels))
 
-    def _weights(self, file: Header, placement: Placement, stack: ExitStack) -> Weights:
-        weights = Weights(file, placement, self.files.reporter, mmap=self.files.options.mmap)
+    def _weights(
+        self, file: Header, placement: Placement, stack: ExitStack, *, draft: bool
+    ) -> Weights:
+        weights = Weights(
+            file, placement, self.files.reporter, mmap=self.files.options.mmap, draft=draft
+        )
         return stack.enter_context(closing(weights))
 
 

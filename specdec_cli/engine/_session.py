@@ -14,8 +14,6 @@ from specdec_cli.backend._model import LlamaModel
 from specdec_cli.config._settings import Request
 from specdec_cli.decoding._acceptance import Exact
 from specdec_cli.decoding._costs import CostCurve
-from specdec_cli.decoding._ending import Ending
-from specdec_cli.decoding._loop import decode
 from specdec_cli.decoding._protocols import Model
 from specdec_cli.decoding._records import Round
 from specdec_cli.drafting._draft_model import DraftModel
@@ -23,7 +21,7 @@ from specdec_cli.drafting._experience import Experience
 from specdec_cli.engine._disk_cache import DiskCache
 from specdec_cli.engine._files import ModelFiles, Sources
 from specdec_cli.engine._models import Loaded, Models
-from specdec_cli.engine._strategy import policy_for, rule_for
+from specdec_cli.engine._strategy import rounds_for
 
 _USUAL_ANSWER = 1024  # Room for a longer one is made when it gets that far.
 
@@ -99,14 +97,11 @@ class Session:
         # Under the other rules the guesses decide the tokens, so the past must not steer them.
         if self._isolated or request.accept != "exact":
             self._forget_drafting()
-        tokenizer = self.files.tokenizer
-        rule = rule_for(request, tokenizer.ends)
         experience = self._experience_with(request)
-        draft = self._draft(prompt, request, rule, experience) if request.uses_draft_model else None
-        policy = policy_for(request, draft, experience, tokenizer.ends, predicted)
-        room = self.files.context_limit - len(prompt)
-        ending = Ending(tokenizer.piece, tokenizer.ends, request.stop, request.max_tokens, room)
-        return decode(target, prompt, policy, rule, ending, clock)
+        proposer = functools.partial(self._draft, prompt, request, experience)
+        return rounds_for(
+            self.files, target, prompt, request, proposer, experience, predicted, clock
+        )
 
     def clear(self) -> None:
         self.target.reset()
@@ -136,7 +131,7 @@ class Session:
         return cached
 
     def _draft(
-        self, prompt: Sequence[int], request: Request, rule: Exact, experience: Experience
+        self, prompt: Sequence[int], request: Request, experience: Experience, rule: Exact
     ) -> DraftModel:
         file, model = self.files.drafts[request.draft], self.drafts[request.draft]
         model.reserve(min(self.target.context.size, file.trained_context))

@@ -1,17 +1,40 @@
-"""From a request to the acceptance rule and the policy of one generation."""
+"""From a request to the acceptance rule, the policy and the ending of one generation."""
 
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from specdec_cli.config._settings import Request
 from specdec_cli.decoding._acceptance import Exact, rule_named
-from specdec_cli.decoding._protocols import Policy
+from specdec_cli.decoding._ending import Ending
+from specdec_cli.decoding._loop import decode
+from specdec_cli.decoding._protocols import Model, Policy
+from specdec_cli.decoding._records import Round
 from specdec_cli.decoding._sampling import Sampler
 from specdec_cli.drafting._experience import Experience
 from specdec_cli.drafting._fused_drafter import FusedDrafter
 from specdec_cli.drafting._lookup_drafter import LookupDrafter
 from specdec_cli.drafting._policies import CostAware, FixedLength, NoGuesses
 from specdec_cli.drafting._protocols import Drafter, Proposer
+from specdec_cli.engine._files import ModelFiles
+
+
+def rounds_for(
+    files: ModelFiles,
+    target: Model,
+    prompt: Sequence[int],
+    request: Request,
+    proposer: Callable[[Exact], Proposer],
+    experience: Experience,
+    predicted: Sequence[int],
+    clock: Callable[[], float],
+) -> Iterator[Round]:
+    tokenizer = files.tokenizer
+    rule = rule_for(request, tokenizer.ends)
+    draft = proposer(rule) if request.uses_draft_model else None
+    policy = policy_for(request, draft, experience, tokenizer.ends, predicted)
+    room = files.context_limit - len(prompt)
+    ending = Ending(tokenizer.piece, tokenizer.ends, request.stop, request.max_tokens, room)
+    return decode(target, prompt, policy, rule, ending, clock)
 
 
 def seed_of(request: Request) -> int:

@@ -10,9 +10,11 @@ from ctypes import c_bool, c_char_p, c_size_t, c_void_p
 
 from specdec_cli._errors import BadInput
 from specdec_cli.backend import _library
+from specdec_cli.backend._cores import available_memory
 from specdec_cli.backend.native import _build
 
 INSTRUCTION_SETS = ("avx512", "avx2", "scalar")  # Fastest first.
+_COPY_SHARE_OF_FREE = 0.7
 _VARIABLE = "SPECDEC_ISA"
 _MATCHING = {"llama-cpp-python": "0.3.38", "ggml": "1.0.0"}
 _REINSTALL = "Reinstall specdec with a C++ compiler at hand"
@@ -102,6 +104,12 @@ class NativeModel:
     def close(self) -> None:
         _loaded().specdec_close(self._handle)
         self._handle = None
+
+
+def native_model(size_bytes: int, *, mapped: bool, draft: bool) -> NativeModel:
+    # Unlike a mapped file, a copy cannot be paged out, so it must leave room to spare.
+    fits = size_bytes < _COPY_SHARE_OF_FREE * available_memory()
+    return NativeModel(copy_bytes=2 * size_bytes if fits and mapped else 0)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """What a GGUF model says about itself, read and checked before any weights load."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,8 @@ class Header:
     chat_template: str | None = field(repr=False)
     tokens: tuple[bytes, ...] = field(repr=False)
     padding: frozenset[int] = field(repr=False)  # ids that stand for no text
+    metadata: Mapping[str, Any] = field(repr=False, compare=False)
+    tensors: Mapping[str, int] = field(repr=False, compare=False)  # values in each
 
 
 def read_header(path: Path) -> Header:
@@ -68,6 +71,8 @@ def read_header(path: Path) -> Header:
             if isinstance(kinds, tuple)
             else []
         ),
+        metadata=metadata,
+        tensors=tensors,
     )
 
 
