@@ -86,6 +86,7 @@ class Request(_Options):
     seed: Annotated[int, Field(ge=0, lt=2**64)] | None = None
     accept: Annotated[Literal["exact", "rejection", "threshold"], Folded] = "exact"
     threshold: Annotated[float, Field(gt=0, le=1)] = 0.3
+    explain: bool = False  # Whether to work out why each wrong guess failed.
 
     max_tokens: Count = 1024
     stop: Annotated[tuple[Text, ...], BeforeValidator(_as_list)] = ()
