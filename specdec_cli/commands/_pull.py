@@ -36,7 +36,8 @@ def pull(
     ]
     paths = []
     for role, sources in wanted:
-        path = read_header(resolve(sources, role, offline=bool(offline), reporter=reporter)).path
+        path = resolve(sources, role, offline=bool(offline), reporter=reporter)
+        read_header(path, head_allowed=role != "target")
         paths.append(str(path))
         if not output.json:
             print(path, flush=True)

@@ -9,6 +9,7 @@ from typing import Any
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import SilentReporter
 from specdec_cli.config._pairs import check_pair, same_family
+from specdec_cli.config._profile_format import names_draft_file
 from specdec_cli.config._profiles import Profile, list_profiles, load_profile
 from specdec_cli.config._settings import Settings
 from specdec_cli.models._resolve import Role, check_sources, on_disk
@@ -28,7 +29,7 @@ def models_named(name: str) -> list[tuple[Role, Sources]]:
     is_profile = (
         re.fullmatch(r"(?i).*\.ya?ml|[^/\\:]*(?<!\.gguf)", name) and not Path(name).is_dir()
     )
-    models: list[tuple[Role, Sources]] = [("target", (name,))]
+    models: list[tuple[Role, Sources]] = [("any", (name,))]
     if is_profile:
         models = _models_of(load_profile(name))
     for _, sources in models:
@@ -83,7 +84,7 @@ def drafts_to_download(target: Header) -> list[Sources]:
 
 def _profile_drafts() -> Iterator[tuple[Settings, Sources]]:
     for profile in list_profiles(SilentReporter()):
-        if (settings := Settings.partial(profile.values)).uses_draft_model:
+        if names_draft_file(settings := Settings.partial(profile.values)):
             yield settings, settings.draft
 
 
@@ -92,7 +93,7 @@ def _models_of(profile: Profile) -> list[tuple[Role, Sources]]:
     models: list[tuple[Role, Sources]] = []
     if "target" in profile.values:
         models.append(("target", settings.target))
-    if settings.uses_draft_model:
+    if names_draft_file(settings):
         models.append(("draft", settings.draft))
     return models
 
@@ -100,5 +101,5 @@ def _models_of(profile: Profile) -> list[tuple[Role, Sources]]:
 def _header(sources: Sources, role: Role) -> Header | None:
     with suppress(BadInput):
         if path := on_disk(sources, role):
-            return read_header(path)
+            return read_header(path, head_allowed=role != "target")
     return None

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import SilentReporter
+from specdec_cli.config._profile_format import names_draft_file
 from specdec_cli.config._profiles import list_profiles
 from specdec_cli.config._settings import Settings
 from specdec_cli.models._resolve import on_disk
@@ -39,7 +40,7 @@ def _suggestions(target: Header) -> Iterator[str]:
     ]
     unchecked = []
     for name, settings in profiles:
-        if not settings.uses_draft_model:
+        if not names_draft_file(settings):
             continue
         path = on_disk(settings.draft, "draft")
         if path is None:

@@ -50,10 +50,14 @@ def read_profile(path: Path, *, shipped: bool = False) -> Profile:
     )
 
 
+def names_draft_file(settings: Settings) -> bool:
+    return settings.draft[0] not in DRAFT_KEYWORDS
+
+
 def anchored_sources(key: str, sources: tuple[str, ...], base: Path) -> tuple[str, ...]:
     """The value of `target` or `draft`, with its relative paths starting at `base`."""
-    if key == "draft" and len(sources) == 1 and sources[0] in DRAFT_KEYWORDS:
-        return sources
+    if key == "draft" and len(sources) == 1 and sources[0].lower() in DRAFT_KEYWORDS:
+        return (sources[0].lower(),)
     return tuple(anchored(source, base) for source in sources)
 
 

@@ -4,9 +4,18 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 from urllib.parse import unquote
 
 from specdec_cli._errors import BadInput
+
+Role = Literal["target", "draft", "any"]  # "any" is a model to fetch or remove, but not to run.
+# For a reference that names no quantization, the best first.
+DEFAULT_QUANTS: dict[Role, tuple[str, ...]] = {
+    "target": ("Q4_K_M", "Q8_0"),
+    "draft": ("Q8_0", "Q4_K_M"),
+    "any": ("Q4_K_M", "Q8_0"),
+}
 
 _FORMS = "path/to/file.gguf, owner/repo:QUANT, owner/repo/file.gguf or path/to/folder:QUANT"
 _NAME = r"\w(?:[\w.-]{0,94}\w)?"

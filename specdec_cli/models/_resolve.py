@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Literal
 
 from specdec_cli._errors import BadInput, SpecdecError
 from specdec_cli._reporter import Reporter
 from specdec_cli.models._local_source import LocalSource
-from specdec_cli.models._reference import HubReference, parse_reference
+from specdec_cli.models._reference import DEFAULT_QUANTS, HubReference, Role, parse_reference
 from specdec_cli.models.hub._cache import offline_by_variable
 from specdec_cli.models.hub._source import HubSource
 
-Role = Literal["target", "draft"]
-DEFAULT_QUANTS: dict[Role, str] = {"target": "Q4_K_M", "draft": "Q8_0"}
+__all__ = ["Role", "check_sources", "on_disk", "resolve"]
 
 
 def check_sources(sources: Sequence[str]) -> None:
@@ -45,7 +43,6 @@ def resolve(sources: Sequence[str], role: Role, *, offline: bool, reporter: Repo
 
 def _source(text: str, role: Role) -> HubSource | LocalSource:
     reference = parse_reference(text)
-    quant = reference.quant or DEFAULT_QUANTS[role]
     if isinstance(reference, HubReference):
-        return HubSource(reference, quant)
-    return LocalSource(reference, quant)
+        return HubSource(reference, role)
+    return LocalSource(reference, reference.quant or DEFAULT_QUANTS[role][0])

@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
+from specdec_cli.config._catalogue import models_named
 from specdec_cli.config._profiles import list_profiles, load_profile, profile_path_for, save_profile
 from specdec_cli.config._settings import Settings
 from specdec_cli.models._resolve import check_sources
@@ -171,3 +172,10 @@ def test_any_profile_gives_valid_settings_or_our_error(load, entries):
         assert "mine.yaml" in str(error)
     else:
         assert Settings(**{"target": "a/b", **profile.values}).target
+
+
+@pytest.mark.parametrize("written", ["mtp", "MTP", "[mtp]"])
+def test_the_keyword_mtp_is_no_file(load, written):
+    profile = load(f"target: own/repo\ndraft: {written}")
+    assert profile.values["draft"] == ("mtp",)
+    assert models_named(str(profile.path)) == [("target", ("own/repo",))]

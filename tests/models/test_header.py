@@ -88,7 +88,7 @@ def test_a_path_that_is_no_file_says_why(tmp_path, name, message):
 @pytest.mark.parametrize(
     ("metadata", "message"),
     [
-        ({"general.architecture": "eagle3"}, "only an EAGLE head"),
+        ({"general.architecture": "eagle3"}, "only a draft head .EAGLE-3."),
         ({"general.architecture": "clip"}, "mmproj"),
         ({"general.type": "adapter"}, "LoRA adapter"),
     ],
@@ -105,8 +105,10 @@ def test_mtp_layers_are_refused_only_without_their_model(tmp_path):
         return path
 
     assert read_header(with_mtp_layer(write_tiny_model(tmp_path / "whole.gguf"))).parameters
-    with pytest.raises(BadInput, match="only an MTP head"):
-        read_header(with_mtp_layer(write_tiny_model(tmp_path / "head.gguf", without=("blk.0.",))))
+    head = with_mtp_layer(write_tiny_model(tmp_path / "head.gguf", without=("blk.0.",)))
+    assert read_header(head, head_allowed=True).head_only == "MTP"
+    with pytest.raises(BadInput, match="only a draft head"):
+        read_header(head)
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=300)

@@ -65,7 +65,7 @@ def test_only_the_file_asked_for_is_fetched(hub, fetch, source, name):
 @pytest.mark.parametrize(
     ("names", "source", "message"),
     [
-        (["m-Q8_0.gguf", "m-f16.gguf"], "own/repo", "no Q4_K_M model. It has F16, Q8_0"),
+        (["m-Q8_0.gguf", "m-f16.gguf"], "own/repo:Q4_K_M", "no Q4_K_M model. It has F16, Q8_0"),
         (["m-Q8_0.gguf"], "own/repo/x.gguf", "no file x.gguf. Its models: m-Q8_0.gguf"),
         (["a-Q8_0.gguf", "b-Q8_0.gguf"], "own/repo:Q8_0", "several Q8_0 models"),
         (["README.md"], "own/repo", "neither a GGUF model nor"),

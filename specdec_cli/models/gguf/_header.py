@@ -12,7 +12,7 @@ from specdec_cli._errors import BadInput
 from specdec_cli.models.gguf._file import TOKENS_KEY, GgufFile, read_gguf
 from specdec_cli.models.gguf._shards import model_stem, shard_names
 
-_HEADS = {"eagle3": "an EAGLE", "dflash": "a DFlash", "gemma4-assistant": "an MTP"}
+_HEADS = {"eagle3": "EAGLE-3", "dflash": "DFlash", "gemma4-assistant": "MTP"}
 _QUANT_NAMES = {
     kind.value: kind.name.removeprefix("MOSTLY_").removeprefix("ALL_") for kind in LlamaFileType
 }
@@ -36,15 +36,22 @@ class Header:
     padding: frozenset[int] = field(repr=False)  # ids that stand for no text
     metadata: Mapping[str, Any] = field(repr=False, compare=False)
     tensors: Mapping[str, int] = field(repr=False, compare=False)  # values in each
+    head_only: str | None = None  # "MTP", "EAGLE-3" or "DFlash", if the file is no whole model
 
 
-def read_header(path: Path) -> Header:
+def read_header(path: Path, *, head_allowed: bool = False) -> Header:
     """The header of the model whose only or first file is `path`."""
     first = read_gguf(path)
     shards = [first, *map(read_gguf, _later_shards(path, first))]
     metadata = first.metadata
     tensors = {name: size for shard in shards for name, size in shard.tensor_sizes.items()}
     architecture = _text(metadata, "general.architecture") or "unknown"
+    head_only = _head_kind(architecture, tensors)
+    if head_only and not head_allowed:
+        raise BadInput(
+            f"{path} is only a draft head ({head_only}), which cannot answer by itself. "
+            "Give it as --draft, and the model that it was trained for as --target."
+        )
     _refuse_unless_language_model(path, architecture, metadata, tensors)
 
     trained_context = _count(metadata, f"{architecture}.context_length")
@@ -73,6 +80,7 @@ def read_header(path: Path) -> Header:
         ),
         metadata=metadata,
         tensors=tensors,
+        head_only=head_only,
     )
 
 
@@ -95,18 +103,17 @@ def _later_shards(path: Path, first: GgufFile) -> list[Path]:
     return later
 
 
+def _head_kind(architecture: str, tensors: dict[str, int]) -> str | None:
+    only_mtp_layers = any("nextn." in name for name in tensors) and not any(
+        name.startswith("blk.0.") and "nextn." not in name for name in tensors
+    )
+    return _HEADS.get(architecture, "MTP" if only_mtp_layers else None)
+
+
 def _refuse_unless_language_model(
     path: Path, architecture: str, metadata: dict[str, Any], tensors: dict[str, int]
 ) -> None:
     kind = _text(metadata, "general.type")
-    only_mtp_layers = any("nextn." in name for name in tensors) and not any(
-        name.startswith("blk.0.") and "nextn." not in name for name in tensors
-    )
-    if architecture in _HEADS or only_mtp_layers:
-        raise BadInput(
-            f"{path} is only {_HEADS.get(architecture, 'an MTP')} head, which needs its target's "
-            "hidden state. Use a small whole model of the same family, or --draft lookup."
-        )
     if architecture == "clip" or kind == "mmproj":
         found = "an mmproj file, a projector for images or audio"
     elif kind == "adapter":

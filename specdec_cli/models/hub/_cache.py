@@ -1,13 +1,15 @@
 """Reads the Hugging Face cache by its documented layout, without the slow import of its client."""
 
+import json
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
 from specdec_cli._storage import home, replacing
-from specdec_cli.models._reference import HubReference
+from specdec_cli.models._reference import HubReference, stays_inside
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 
@@ -61,6 +63,25 @@ def remember(reference: HubReference, commit: str, *, is_current: bool) -> None:
     if is_current:
         with suppress(OSError), replacing(_ref_path(reference)) as scratch:
             scratch.write_text(commit, encoding="ascii")
+
+
+def remember_names(reference: HubReference, names: Iterable[str]) -> None:
+    """Keep a repository's list of files: only that tells which of them is its default."""
+    with suppress(OSError), replacing(_names_path(reference)) as scratch:
+        scratch.write_text(json.dumps({"version": 1, "files": list(names)}), encoding="ascii")
+
+
+def known_names(reference: HubReference) -> list[str]:
+    with suppress(OSError, ValueError):
+        match json.loads(_names_path(reference).read_bytes()):
+            case {"version": 1, "files": list(names)}:
+                return [name for name in names if isinstance(name, str) and stays_inside(name)]
+    return []
+
+
+def _names_path(reference: HubReference) -> Path:
+    history = _history_path(reference)
+    return home() / "listings" / history.parent.name / f"{history.name}.json"
 
 
 def _ref_path(reference: HubReference) -> Path:

@@ -5,29 +5,39 @@ from collections.abc import Collection
 from pathlib import PurePosixPath
 
 from specdec_cli._errors import BadInput
-from specdec_cli.models._reference import HubReference
+from specdec_cli.models._reference import DEFAULT_QUANTS, HubReference, Role
 from specdec_cli.models.gguf._shards import model_stem, shard_names
 
 _QUANT = re.compile(
     r"(?<![A-Z0-9])(?:UD-)?(?:[IT]?Q[0-9](?:_[A-Z0-9]{1,3})*|(?:BF|FP?)(?:16|32)|(?:MX|NV)FP4(?:_MOE)?)"
     r"(?![A-Z0-9])"
 )
-_NOT_A_MODEL = re.compile(r"mmproj|^(mtp|eagle3?|dflash)[-_]|imatrix\.gguf$", re.IGNORECASE)
+_COMPANION = re.compile(r"mmproj|imatrix\.gguf$", re.IGNORECASE)
+_HEAD_KINDS = "mtp|eagle3?|dflash|dspark"
+_HEAD_TAG = re.compile(rf"({_HEAD_KINDS})(?:-(.+))?", re.IGNORECASE)
+_SURELY_HEAD = re.compile(rf"(?:^|/)(?:{_HEAD_KINDS})(?:/|[-_][^/]*$)", re.IGNORECASE)
+# Whole models that hold their MTP head are often called X-MTP-Q8_0.gguf or X-Q8_0-mtp.gguf.
+_LIKELY_HEAD = re.compile(r"[-_.](?:mtp-|(?i:eagle3|dflash|dspark)[-_.])[^/]*$")
 
 
 def gguf_models(names: Collection[str]) -> list[str]:
-    """The first file of each language model, whether or not that shard is present."""
+    """The first file of each language model or head, whether or not that shard is present."""
     return sorted(
         {
             shard_names(name)[0]
             for name in names
-            if name.lower().endswith(".gguf") and not _NOT_A_MODEL.search(PurePosixPath(name).name)
+            if name.lower().endswith(".gguf") and not _COMPANION.search(PurePosixPath(name).name)
         }
     )
 
 
-def select_gguf(names: Collection[str], reference: HubReference, quant: str) -> list[str]:
-    """Every shard of the model asked for. Some of them may be absent from `names`."""
+def select_gguf(
+    names: Collection[str], reference: HubReference, role: Role, *, whole_list: bool = True
+) -> list[str]:
+    """Every shard of the model asked for. Some of them may be absent from `names`.
+
+    Without `whole_list`, the repository may hold more, so nothing is taken as second best.
+    """
     models = gguf_models(names)
     if reference.file:
         shards = shard_names(reference.file)
@@ -38,20 +48,25 @@ def select_gguf(names: Collection[str], reference: HubReference, quant: str) -> 
             )
         return shards
 
-    wanted = _spelled_one_way(quant)
-    matches = [name for name in models if quant_of(name) == wanted] or [
-        name for name in models if quant_of(name) == f"UD-{wanted}"
-    ]
+    quant = reference.quant
+    if asks_for_head := _HEAD_TAG.fullmatch(quant or ""):
+        models, quant = _heads(models, asks_for_head[1], reference, role), asks_for_head[2]
+    else:
+        models = _whole_models(models, reference, role, whole_list)
+    wanted = (quant,) if quant else DEFAULT_QUANTS[role][: None if whole_list else 1]
+    matches = next(filter(None, (_matching(models, tag) for tag in wanted)), None)
+    if not matches and not quant and whole_list:
+        matches = models[:1]
     if not matches:
         present = sorted({quant_of(name) or name for name in models})
         raise BadInput(
-            f"{reference.repo} has no {quant} model. It has {', '.join(present)}. "
+            f"{reference.repo} has no {reference.quant} model. It has {', '.join(present)}. "
             f"Name one as {reference.repo}:QUANT or {reference.repo}/FILE.gguf."
         )
     if len({model_stem(PurePosixPath(name).name).lower() for name in matches}) > 1:
         raise BadInput(
-            f"{reference.repo} has several {quant} models: {', '.join(matches)}. "
-            f"Name one, as in {reference.repo}/{matches[0]}."
+            f"{reference.repo} has several {quant or quant_of(matches[0])} models: "
+            f"{', '.join(matches)}. Name one, as in {reference.repo}/{matches[0]}."
         )
     # Some publishers offer the same model both whole and split.
     return min(
@@ -63,6 +78,51 @@ def quant_of(name: str) -> str | None:
     """The last quantization that a file's path names."""
     found = _QUANT.findall(model_stem(name).upper())
     return _spelled_one_way(found[-1]) if found else None
+
+
+def _whole_models(
+    models: list[str], reference: HubReference, role: Role, whole_list: bool
+) -> list[str]:
+    """Heads stand in only where the repository has nothing else."""
+    possible = [name for name in models if not _SURELY_HEAD.search(name)]
+    whole = [name for name in possible if not _LIKELY_HEAD.search(name)]
+    if whole or not whole_list:
+        return whole
+    if role == "target" and models and not possible:
+        raise _not_a_target(f"{reference.repo} holds only draft heads")
+    return possible or models
+
+
+def _heads(models: list[str], kind: str, reference: HubReference, role: Role) -> list[str]:
+    named = [name for name in models if kind.lower() in name.lower()]
+    heads = [name for name in named if _SURELY_HEAD.search(name) or _LIKELY_HEAD.search(name)]
+    if role == "target":
+        if whole := [name for name in named if not _SURELY_HEAD.search(name)]:
+            return whole
+        raise _not_a_target(f"{reference.repo}:{reference.quant} names a draft head")
+    if not heads:
+        raise BadInput(
+            f"{reference.repo} has no {kind} head in a file of its own. "
+            "For a head inside the target's file, use --draft mtp."
+        )
+    return heads
+
+
+def _not_a_target(problem: str) -> BadInput:
+    return BadInput(f"{problem}. Give a head as --draft, and a whole model as --target.")
+
+
+def _matching(models: list[str], tag: str) -> list[str]:
+    """By the quantization; failing that, as llama.cpp does, by any whole words of the name."""
+    tag = _spelled_one_way(tag)
+    words = re.compile(rf"(?:^|[-./]){re.escape(tag)}[.-]", re.IGNORECASE)
+    matches = (
+        [name for name in models if quant_of(name) == tag]
+        or [name for name in models if quant_of(name) in (f"UD-{tag}", f"{tag}_MOE")]
+        or [name for name in models if words.search(name)]
+    )
+    # X-Q8_0-mtp.gguf beside X-Q8_0.gguf is either its head or the same model with a head.
+    return [name for name in matches if "mtp" not in name.lower()] or matches
 
 
 def _spelled_one_way(quant: str) -> str:

@@ -1,10 +1,12 @@
 """A model on the hub: where it lies on this machine, and how to bring it here."""
 
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
 from specdec_cli._reporter import Reporter
-from specdec_cli.models._reference import HubReference
+from specdec_cli.models._reference import DEFAULT_QUANTS, HubReference, Role
 from specdec_cli.models.convert._safetensors import INDEX_FILE, SINGLE_FILE, weight_files
 from specdec_cli.models.convert._store import path_for_repo
 from specdec_cli.models.hub import _cache
@@ -15,9 +17,10 @@ _TEMPLATE_FILES = ("tokenizer_config.json", "chat_template.jinja", "chat_templat
 
 
 class HubSource:
-    def __init__(self, reference: HubReference, quant: str) -> None:
+    def __init__(self, reference: HubReference, role: Role) -> None:
         self._reference = reference
-        self._quant = quant
+        self._role = role
+        self._quant = reference.quant or DEFAULT_QUANTS[role][0]
         self._name = reference.repo.partition("/")[2]
 
     def ready(self) -> Path | None:
@@ -27,13 +30,16 @@ class HubSource:
             if not reference.file and converted.is_file():
                 return converted
             folder = _cache.snapshot(reference.repo, commit)
-            present = _cache.files_in(folder)
-            try:
-                shards = select_gguf(present, reference, self._quant)
-            except BadInput:
-                continue
-            if all(shard in present for shard in shards):
-                return folder / shards[0]
+            if name := self._complete_among(_cache.files_in(folder)):
+                return folder / name
+        return None
+
+    def _complete_among(self, present: Collection[str]) -> str | None:
+        for names, whole_list in ((present, False), (_cache.known_names(self._reference), True)):
+            with suppress(BadInput):
+                shards = select_gguf(names, self._reference, self._role, whole_list=whole_list)
+                if all(shard in present for shard in shards):
+                    return shards[0]
         return None
 
     def needs_no_request(self) -> bool:
@@ -59,7 +65,8 @@ class HubSource:
         with reporter.task(f"Looking up {reference.repo}"):
             hub = HubRepository(reference)
         if reference.file or gguf_models(hub.sizes):
-            shards = select_gguf(hub.sizes, reference, self._quant)
+            shards = select_gguf(hub.sizes, reference, self._role)
+            _cache.remember_names(reference, hub.sizes)
             commit = hub.commit_of(next(shard for shard in shards if shard in hub.sizes))
             hub.download(shards, commit, Path(shards[0]).name, reporter)
             _cache.remember(reference, commit, is_current=True)
