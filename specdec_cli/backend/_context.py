@@ -11,6 +11,7 @@ from specdec_cli._errors import BadInput, Cancelled, EnvironmentFailure
 from specdec_cli.backend import _library
 from specdec_cli.backend._kernels import Kernels
 from specdec_cli.backend._library import llama
+from specdec_cli.backend._recurrent import rollback_states
 from specdec_cli.backend._weights import Weights
 from specdec_cli.backend.native._library import computed_by
 from specdec_cli.decoding._sampling import Logits
@@ -25,7 +26,17 @@ State = NDArray[np.uint8]
 
 
 class Context:
-    def __init__(self, weights: Weights, kernels: Kernels, size: int, threads: int) -> None:
+    """With `undoes`, llama.cpp keeps a recurrent state for each row of a call, if it can."""
+
+    def __init__(
+        self,
+        weights: Weights,
+        kernels: Kernels,
+        size: int,
+        threads: int,
+        *,
+        undoes: bool | None = None,
+    ) -> None:
         self._weights, self._kernels, self._threads = weights, kernels, threads
         model = weights.handle(kernels.repack)
         self.widest = kernels.widest
@@ -34,6 +45,11 @@ class Context:
         self.recurrent = bool(
             llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model)
         )
+        if undoes is None:
+            # Calibration would count the ARANGE node that this adds as left to llama.cpp.
+            undoes = not (weights.draft or kernels.native)
+        self._undoes = undoes and self.recurrent
+        self._undoable = range(0)  # The lengths that the last call can be taken back to.
         # An exported state leaves out the cells that have slid out of the window.
         self.windowed = llama.llama_model_n_swa(model) > 0
         self.cancel = threading.Event()  # Ends a long call with `Cancelled`.
@@ -71,11 +87,14 @@ class Context:
         self._positions[:count] = range(position, position + count)
         self._wanted[: count - rows] = 0
         self._wanted[count - rows : count] = 1
+        self._undoable = range(0)
         if self._run_long() if count > self.widest else self._run():
             raise EnvironmentFailure(
                 f"llama.cpp failed to run {self._weights.file.name} on {self._weights.placement}: "
                 f"{_library.recent_errors()}\nIf memory ran out, reduce --ctx or --gpu-layers."
             )
+        if count <= self.widest_undoable:
+            self._undoable = range(position + 1, position + count)
         # Fetching the logits waits for the device, so timings include its work.
         address = ctypes.addressof(llama.llama_get_logits(self._handle).contents)
         floats = (ctypes.c_float * (rows * self.vocabulary)).from_address(address)
@@ -91,13 +110,19 @@ class Context:
         self._threads = threads
         llama.llama_set_n_threads(self._handle, threads, threads)
 
+    def can_undo_to(self, length: int) -> bool:
+        """Whether `trim` works on a recurrent state: once, within the last call, past its start."""
+        return length in self._undoable
+
     def trim(self, length: int) -> bool:
         """Keep the first `length` positions, if this kind of cache can."""
+        self._undoable = range(0)
         return bool(llama.llama_memory_seq_rm(self._memory, 0, length, -1))
 
     def clear(self) -> None:
         # Stale cells of an attention cache are masked; a recurrent state must be zeroed.
         llama.llama_memory_clear(self._memory, self.recurrent)
+        self._undoable = range(0)
 
     def save(self, *, whole: bool = False) -> State:
         """The recurrent state or, if `whole`, the attention cache too."""
@@ -127,6 +152,7 @@ class Context:
         params.n_ctx = max(size + kernels.widest, CHUNK)
         params.n_batch = params.n_ubatch = CHUNK
         params.n_outputs_max = kernels.widest
+        params.n_rs_seq = rollback_states(weights.file, kernels.widest) if self._undoes else 0
         params.n_threads = params.n_threads_batch = self._threads
         params.flash_attn_type = _FLASH_ATTENTION[kernels.flash_attention]
         params.kv_unified = kernels.unified_cache
@@ -142,6 +168,9 @@ class Context:
             llama.llama_free(self._handle)
             raise BadInput(f"{weights.file.path} is an embedding model: it cannot write text.")
         self.size: int = params.n_ctx - kernels.widest
+        states = llama.llama_n_rs_seq(self._handle)  # 0 where the architecture keeps none.
+        self.widest_undoable: int = states and states + 1
+        self._undoable = range(0)
 
     def _run_long(self) -> int:
         """llama.cpp asks after each node whether to stop, which a short call cannot afford."""

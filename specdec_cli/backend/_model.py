@@ -46,6 +46,15 @@ class LlamaModel:
         return self._any_split or not self.context.windowed
 
     @property
+    def undoable_widths(self) -> Sequence[int]:
+        """The calls whose guesses a recurrent model takes back with no copy and no replay."""
+        return [width for width in self._widths if width <= self.context.widest_undoable]
+
+    @property
+    def _widths(self) -> Sequence[int]:
+        return self.exact_widths or range(1, self.context.widest + 1)
+
+    @property
     def lasting(self) -> list[int]:
         """The tokens held that a later prompt could reuse."""
         return self._held[: None if self._any_split else self._chunked]
@@ -96,17 +105,25 @@ class LlamaModel:
         self._rewind(min(shared_length(self._held, sequence), first))
         self.reserve(len(sequence))
         self._catch_up(sequence, first, len(tokens))
-        widths = self.exact_widths or range(1, self.context.widest + 1)
+        undoable = self.undoable_widths
+        widths = undoable or self._widths
         while (done := len(self._held)) < len(sequence):
             real = sequence[done : done + widths[-1]]
             width = next(width for width in widths if width >= len(real))
-            if done <= len(tokens) < done + width:
+            # llama.cpp cannot take back the first token of a call.
+            if done <= len(tokens) < done + width and not (undoable and done < len(tokens)):
                 self._snapshots.take(done)
             # The output head picks its kernel by the rows asked for, so exactness asks for all.
             unwanted = max(first - done, 0)
             skipped = 0 if self.exact_widths else min(unwanted, width - 1)
             logits = self._decode(real + real[-1:] * (width - len(real)), rows=width - skipped)
             yield from logits[unwanted - skipped : len(real) - skipped]
+
+    def drop_guesses(self, tokens: Sequence[int]) -> None:
+        """Keep only what begins `tokens`, if that loses none of them."""
+        length = shared_length(self._held, tokens)
+        if not self.context.recurrent or self.context.can_undo_to(length):
+            self._rewind(length)
 
     def reserve(self, length: int) -> None:
         """Make room for `length` tokens. What is held is kept, if it is `portable`."""

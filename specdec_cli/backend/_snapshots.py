@@ -1,4 +1,4 @@
-"""A recurrent state cannot be trimmed, so copies of it are kept to go back to."""
+"""Ways back for a recurrent state: llama.cpp's own within the last call, or else a copy."""
 
 from specdec_cli.backend._context import Context, State
 
@@ -26,9 +26,13 @@ class Snapshots:
 
     def latest(self, length: int, step: int = 1) -> int:
         """The last multiple of `step`, up to `length`, that there is a way back to."""
+        if length % step == 0 and self._context.can_undo_to(length):
+            return length
         return max((at for at in self._states if at <= length and at % step == 0), default=0)
 
     def go_back(self, length: int) -> bool:
         self._states = {at: state for at, state in self._states.items() if at <= length}
         self._lasting = [at for at in self._lasting if at <= length]
+        if self._context.can_undo_to(length):
+            return self._context.trim(length)
         return self._context.restore(self._states[length], length)

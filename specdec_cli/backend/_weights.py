@@ -2,8 +2,9 @@
 
 import ctypes
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from specdec_cli._errors import BadInput, EnvironmentFailure, SpecdecError
 from specdec_cli._reporter import Reporter
@@ -30,6 +31,10 @@ class ModelFile(Protocol):
     def parameters(self) -> int: ...
     @property
     def layers(self) -> int: ...
+    @property
+    def architecture(self) -> str: ...
+    @property
+    def metadata(self) -> Mapping[str, Any]: ...
 
 
 class Weights:

@@ -13,7 +13,7 @@ from specdec_cli.backend._context import Context
 from specdec_cli.backend._model import LlamaModel
 from specdec_cli.config._settings import Request
 from specdec_cli.decoding._acceptance import Exact
-from specdec_cli.decoding._costs import CostCurve
+from specdec_cli.decoding._costs import CostCurve, Costs
 from specdec_cli.decoding._protocols import Model
 from specdec_cli.decoding._records import Round
 from specdec_cli.drafting._draft_model import DraftModel
@@ -38,16 +38,18 @@ class Session:
     ) -> None:
         self.models, self.files = models, models.files
         self._isolated = isolated
-        self._calibration = (target or models.target).calibration
         self._last_prompt: list[int] = []
         self._experience: dict[Sources, Experience] = {}
         self._disk: dict[LlamaModel, DiskCache] = {}
         self._notice_once = functools.cache(self.files.reporter.notice)
         size = min(self.files.options.ctx or room, self.files.context_limit)
         with ExitStack() as stack:
-            self.target = self._open(target or models.target, size, stack)
+            self.target = self._open(target or models.target, size, stack, undoes=True)
+            self.costs = _costs_of(self.target, (target or models.target).calibration.costs)
             self.drafts = {
-                name: self._open(loaded, size, stack) for name, loaded in models.drafts.items()
+                # A draft takes back several calls at once, which only a copy allows.
+                name: self._open(loaded, size, stack, undoes=False)
+                for name, loaded in models.drafts.items()
             }
             self.close = stack.pop_all().close
 
@@ -66,8 +68,9 @@ class Session:
         for model in used:
             model.context.cancel = cancel
         try:
-            cached = self._read(prompt, request)
+            cached, text = self._read(prompt, request), list(prompt)
             for finished in self.generate_on(self.target, prompt, request, predicted=predicted):
+                text += finished.tokens
                 yield finished if finished.index else replace(finished, cached_tokens=cached)
                 if cancel.is_set() and not finished.finish_reason:
                     raise Cancelled
@@ -80,6 +83,7 @@ class Session:
         finally:
             for model in used:
                 model.context.cancel = Event()
+        self.target.drop_guesses(text[:-1])  # An export with them would serve no later prompt.
         for model in used:
             if disk := self._disk.get(model):
                 disk.store()
@@ -156,7 +160,7 @@ class Session:
         if request.draft not in self._experience:
             draft = self.models.drafts.get(request.draft)
             self._experience[request.draft] = Experience(
-                CostCurve(self._calibration.costs),
+                CostCurve(self.costs),
                 CostCurve(draft.calibration.costs) if draft else None,
             )
         return self._experience[request.draft]
@@ -166,10 +170,10 @@ class Session:
         for model in self.drafts.values():
             model.reset()
 
-    def _open(self, loaded: Loaded, size: int, stack: ExitStack) -> LlamaModel:
+    def _open(self, loaded: Loaded, size: int, stack: ExitStack, *, undoes: bool) -> LlamaModel:
         calibration = loaded.calibration
         kernels = _kernels.BY_NAME[calibration.kernels]
-        context = Context(loaded.weights, kernels, size, self.files.threads)
+        context = Context(loaded.weights, kernels, size, self.files.threads, undoes=undoes)
         stack.enter_context(closing(context))
         model = LlamaModel(
             context,
@@ -180,6 +184,14 @@ class Session:
         if self.files.options.cache and not self._isolated:
             self._disk[model] = DiskCache(model, loaded, self.files)
         return model
+
+
+def _costs_of(target: LlamaModel, costs: Costs) -> Costs:
+    """Where llama.cpp takes guesses back nothing is replayed, and a round is one such call."""
+    if not (widths := target.undoable_widths):
+        return costs
+    by_width = {width: each for width, each in costs.by_width.items() if width <= widths[-1]}
+    return replace(costs, by_width=by_width, replays=False)
 
 
 @contextmanager

@@ -68,7 +68,7 @@ def write_tiny_model(
     writer.add_file_type(gguf.LlamaFileType["ALL_F32" if quant == "F32" else f"MOSTLY_{quant}"])
     writer.add_context_length(trained_context)
     _add_shape(writer, architecture)
-    _add_tokenizer(writer, tokenizer, extra_vocab, second_end)
+    add_tokenizer(writer, tokenizer, extra_vocab, second_end)
     writer.add_add_bos_token(add_bos)
     if chat_template is not None:
         writer.add_chat_template(chat_template)
@@ -94,7 +94,7 @@ def byte_tokens() -> list[str]:
     return [chr(byte if byte in visible else next(spare)) for byte in range(256)]
 
 
-def _add_tokenizer(writer: gguf.GGUFWriter, kind: str, extra_vocab: int, second_end: bool) -> None:
+def add_tokenizer(writer: gguf.GGUFWriter, kind: str, extra_vocab: int, second_end: bool) -> None:
     merged = [merge.replace(" ", "") for merge in MERGES[kind]]
     padding = [f"[PAD{VOCAB_SIZE + index}]" for index in range(extra_vocab)]
     types = gguf.TokenType
