@@ -6,7 +6,7 @@ from pathlib import Path
 
 import typer
 
-from specdec_cli.commands._main import app
+from specdec_cli.commands._app import app
 
 PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
 MARKER = "<!-- Written by .ci/options_table.py from here on. -->\n"

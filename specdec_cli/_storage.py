@@ -1,11 +1,13 @@
 """Where specdec keeps its own files, and how it writes them whole or not at all."""
 
+import glob
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
+import psutil
 
 
 def home() -> Path:
@@ -20,6 +22,7 @@ def home() -> Path:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` only if the block finishes."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned(path)
     scratch = path.with_name(f"{path.name}.{os.getpid()}.partial")
     try:
         yield scratch
@@ -28,3 +31,12 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _remove_abandoned(path: Path) -> None:
+    """What a killed run left half written."""
+    for scratch in path.parent.glob(f"{glob.escape(path.name)}.*.partial"):
+        owner = scratch.name[len(path.name) + 1 :].removesuffix(".partial")
+        with suppress(OSError, OverflowError):
+            if owner.isdecimal() and not psutil.pid_exists(int(owner)):
+                scratch.unlink()

@@ -13,7 +13,6 @@ from specdec_cli.commands._options import (
     check_count,
     command,
     option,
-    settings_from,
 )
 
 if TYPE_CHECKING:
@@ -32,7 +31,8 @@ def bench(
     *,
     models: ModelOptions,
     drafts: Annotated[
-        list[str] | None, _arms("--draft", "A model, lookup or none. Repeatable.", "MODEL")
+        list[str] | None,
+        _arms("--draft -md", "A model or head; lookup, mtp or none. Repeatable.", "MODEL"),
     ] = None,
     draft_tokens: Annotated[
         list[str] | None, _arms("--draft-tokens -k", "Such as 1,3,auto. Default: auto.", "LIST")
@@ -81,6 +81,7 @@ def bench(
     from specdec_cli.bench._prompts import load_prompts
     from specdec_cli.bench._server import Server
     from specdec_cli.bench._testbed import Testbed
+    from specdec_cli.commands._settings import settings_from
     from specdec_cli.display._bench_exports import check_exports
     from specdec_cli.display._console import ConsoleReporter
     from specdec_cli.engine._files import ModelFiles

@@ -3,7 +3,6 @@ from specdec_cli.commands._options import (
     ModelOptions,
     OutputOptions,
     command,
-    settings_from,
 )
 
 
@@ -15,6 +14,7 @@ def doctor(*, models: ModelOptions, draft: Draft = None, output: OutputOptions) 
       specdec doctor
       specdec doctor --profile smollm2
     """
+    from specdec_cli.commands._settings import settings_from
     from specdec_cli.display._console import ConsoleReporter, print_json
     from specdec_cli.display._inventory import print_checkup
     from specdec_cli.engine._checkup import check_machine, check_models

@@ -13,7 +13,6 @@ from specdec_cli.commands._options import (
     SamplingOptions,
     command,
     option,
-    settings_from,
 )
 
 if TYPE_CHECKING:
@@ -28,6 +27,9 @@ def generate(
     *,
     prompt: Annotated[
         str | None, typer.Argument(help="With no PROMPT and no --file, stdin is the prompt.")
+    ] = None,
+    prompt_flag: Annotated[
+        str | None, option("Prompt", "--prompt -p", "The same as PROMPT.", "TEXT")
     ] = None,
     files: Annotated[
         list[Path] | None, option("Prompt", "--file -f", "Add a file; - is stdin.", "FILE")
@@ -63,6 +65,7 @@ def generate(
       specdec generate "Tell a story." -m model.gguf --draft small.gguf --temp 0.7
     """
     from specdec_cli._textfiles import read_text
+    from specdec_cli.commands._settings import settings_from
     from specdec_cli.decoding._tally import Tally
     from specdec_cli.display._console import ConsoleReporter, print_json
     from specdec_cli.display._explain import print_rejections, rejection_records
@@ -75,7 +78,7 @@ def generate(
     settings = settings_from(models, drafting, caching, sampling, max_tokens=max_tokens, stop=stop)
     settings = settings.changed(seed=(seed := seed_of(settings)))
     reporter = ConsoleReporter(output.quiet)
-    conversation = read_prompt(prompt, files or [], messages, reporter)
+    conversation = read_prompt(prompt or prompt_flag, files or [], messages, reporter)
     prediction = read_text(predict, limit=_PREDICTION_LIMIT, what="prediction") if predict else ""
 
     from specdec_cli.engine._files import ModelFiles

@@ -1,79 +1,41 @@
-"""The entry point: the list of commands, and how each kind of failure ends the process."""
+"""The entry point, and how each kind of failure ends the process. It imports little at first."""
 
 import errno
-import io
 import os
 import signal
 import sys
-import traceback
 from contextlib import suppress
-from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-import typer
-
-from specdec_cli import __version__
-from specdec_cli._errors import EnvironmentFailure, SpecdecError
-from specdec_cli.commands._bench import bench
-from specdec_cli.commands._doctor import doctor
-from specdec_cli.commands._generate import generate
-from specdec_cli.commands._options import WholeVariables
-from specdec_cli.commands._profiles import profiles
-from specdec_cli.commands._pull import pull
-from specdec_cli.commands._tune import tune
-from specdec_cli.commands._verbosity import verbose
-from specdec_cli.commands._verify import verify
+from specdec_cli._errors import BadInput, EnvironmentFailure, SpecdecError
 
 _INTERRUPTED, _STDOUT_CLOSED = 130, 141
 
-app = typer.Typer(
-    name="specdec",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["--help", "-h"]},
-)
-for _command in (generate, bench, verify, tune, pull, profiles, doctor):
-    app.command(cls=WholeVariables)(_command)
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"specdec {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _specdec(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    """Local text generation with speculative decoding: the same tokens, sooner.
-
-    Example: specdec generate "Write a Python function that reverses a string."
-    """
-
 
 def main() -> NoReturn:
-    for name in ("stdout", "stderr"):
-        stream = getattr(sys, name)
-        if stream is None:  # As after `2>&-`.
-            setattr(sys, name, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115
-        elif isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors=stream.errors)
-    # Left alone, the usual way to cancel a CI job would skip every clean-up.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app(prog_name="specdec")
-    except SystemExit as ended:
-        if isinstance(ended.__context__, BrokenPipeError):
-            _leave_now(_STDOUT_CLOSED)
-        if ended.code == _INTERRUPTED:
-            _leave_now(_INTERRUPTED)
-        raise
+        # Left alone, the usual way to cancel a CI job would skip every clean-up.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        _run()
     except KeyboardInterrupt:
         _leave_now(_INTERRUPTED)
+    sys.exit(0)
+
+
+def _run() -> None:
+    from specdec_cli.commands._app import app
+    from specdec_cli.commands._streams import prepare_streams
+
+    prepare_streams()
+    try:
+        try:
+            app(prog_name="specdec")
+        except SystemExit as ended:
+            _after(ended)
+            sys.stdout.flush()  # A full disk shows here, and would else be Python's exit 120.
+            raise
+    except BrokenPipeError:
+        _leave_now(_STDOUT_CLOSED)
     except SpecdecError as error:
         _fail(str(error), error.exit_code)
     except MemoryError:
@@ -84,23 +46,49 @@ def main() -> NoReturn:
             _leave_now(_STDOUT_CLOSED)
         _fail(str(error), EnvironmentFailure.exit_code)
     except Exception as error:
+        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+            _leave_now(_INTERRUPTED)  # An import that is interrupted may report another error.
         message = f"specdec has a bug: {error!r}\nRerun with --verbose for the traceback."
         _fail(message, EnvironmentFailure.exit_code)
-    sys.exit(0)
+
+
+def _after(ended: SystemExit) -> None:
+    """typer has dealt with these already, but not in our way."""
+    cause = ended.__context__
+    if isinstance(cause, BrokenPipeError):
+        _leave_now(_STDOUT_CLOSED)
+    if ended.code == _INTERRUPTED:
+        _leave_now(_INTERRUPTED)
+    if ended.code == BadInput.exit_code and (message := getattr(cause, "format_message", None)):
+        _fail_as_json(message(), BadInput.exit_code)
 
 
 def _fail(message: str, code: int) -> NoReturn:
+    import traceback
+
+    from specdec_cli.commands._verbosity import verbose
     from specdec_cli.display._console import print_error
 
-    if verbose.is_set():
-        traceback.print_exc()
-    print_error(message)
+    with suppress(OSError):
+        if verbose.is_set():
+            traceback.print_exc()
+        print_error(message)
+    _fail_as_json(message, code)
     _leave_now(code)
+
+
+def _fail_as_json(message: str, code: int) -> None:
+    from specdec_cli.commands._parsing import json_wanted
+    from specdec_cli.display._console import print_json_error
+
+    if json_wanted.is_set():
+        with suppress(OSError):
+            print_json_error(message, code)
 
 
 def _leave_now(code: int) -> NoReturn:
     """Skip Python's shutdown, which would wait for a native call or flush to a closed pipe."""
     for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError):
+        with suppress(OSError, AttributeError):
             stream.flush()
     os._exit(code)

@@ -1,38 +1,17 @@
-"""Options that several commands share, and how they combine with variables and a profile."""
+"""Options that several commands share."""
 
 import dataclasses
 import functools
 import inspect
-import json
-import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from specdec_cli._errors import BadInput
 from specdec_cli.commands._verbosity import be_verbose
-
-if TYPE_CHECKING:
-    from specdec_cli.config._settings import Settings
-
-
-_SHORT_FLAGS = {"draft_tokens": " (-k)", "max_tokens": " (-n)", "threads": " (-t)", "ctx": " (-c)"}
-
-
-class WholeVariables(TyperCommand):
-    """A variable for a repeatable option is one value; typer would split it at spaces."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        for parameter in self.params:
-            if parameter.multiple and isinstance(variable := parameter.envvar, str):
-                parameter.envvar = None
-                if value := os.environ.get(variable):
-                    ctx.default_map = {**(ctx.default_map or {}), parameter.name: [value]}
-        return super().parse_args(ctx, args)
 
 
 def option(panel: str, flags: str, help: str, metavar: str = "") -> Any:
@@ -59,7 +38,7 @@ _measure = functools.partial(option, "What to measure")
 
 Offline = Annotated[bool | None, _model("--offline", "Use only what is on disk.")]
 Draft = Annotated[
-    str | None, _model("--draft", "A draft model, lookup, or none for plain decoding.", "MODEL")
+    str | None, _model("--draft -md", "A draft model or head; or lookup, mtp or none.", "MODEL")
 ]
 
 
@@ -70,7 +49,7 @@ class ModelOptions:
     ] = None
     target: Annotated[
         str | None,
-        _model("--target -m", "file.gguf, owner/repo:QUANT or folder:QUANT.", "MODEL"),
+        _model("--target -m --model -hf", "file.gguf, owner/repo:QUANT or folder:QUANT.", "MODEL"),
     ] = None
     lookup: Annotated[
         bool | None, _speculation("--lookup/--no-lookup", "Also guess from the text so far.")
@@ -94,10 +73,10 @@ class ModelOptions:
         str | None, _placement("--device", "auto (default), cpu, cuda, metal, ...", "NAME")
     ] = None
     gpu_layers: Annotated[
-        int | None, _placement("--gpu-layers", "Target layers to offload. Default: all.", "N")
+        int | None, _placement("--gpu-layers -ngl", "Target layers to offload. Default: all.", "N")
     ] = None
     draft_gpu_layers: Annotated[
-        int | None, _placement("--draft-gpu-layers", "The same for the draft.", "N")
+        int | None, _placement("--draft-gpu-layers -ngld", "The same for the draft.", "N")
     ] = None
     rpc: Annotated[
         str | None, _placement("--rpc", "Spread the target over RPC servers.", "HOST:PORT,...")
@@ -131,6 +110,9 @@ class CacheOptions:
 
 @dataclass
 class SamplingOptions:
+    sampling: Annotated[
+        str | None, _sampling("--sampling", "model (the GGUF's advice) or greedy.", "NAME")
+    ] = None
     temperature: Annotated[
         float | None, _sampling("--temperature --temp", "Default: 0, which is greedy.", "X")
     ] = None
@@ -155,6 +137,26 @@ class SamplingOptions:
     template_vars: Annotated[
         list[str] | None,
         option("Prompt", "--template-var", "Such as enable_thinking=false.", "NAME=VALUE"),
+    ] = None
+
+
+Reasoning = Annotated[
+    str | None, option("Prompt", "--reasoning", "A model's thoughts: show, hide or off.", "MODE")
+]
+SessionPath = Annotated[
+    Path | None, option("Prompt", "--session", "Continue this conversation, and save it.", "FILE")
+]
+MaxTokens = Annotated[int | None, _sampling("--max-tokens -n", "Default: 1024.", "N")]
+Stop = Annotated[list[str] | None, _sampling("--stop", "End before this text.", "TEXT")]
+
+
+@dataclass
+class ConstraintOptions:
+    json_schema: Annotated[
+        str | None, _sampling("--json-schema", "Answer in JSON that fits.", "FILE|JSON")
+    ] = None
+    grammar: Annotated[
+        Path | None, _sampling("--grammar", "Fit the answer to a GBNF or Lark grammar.", "FILE")
     ] = None
 
 
@@ -212,51 +214,3 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return run
-
-
-def settings_from(
-    *groups: Any, defaults: Mapping[str, object] | None = None, **flags: object
-) -> "Settings":
-    """Flags and variables first, then the profile, then `defaults`. None means not given."""
-    from specdec_cli.config._profiles import DEFAULT_PROFILE, load_profile
-    from specdec_cli.config._settings import LOOKUP, Settings, first_problem
-
-    values: dict[str, Any] = {
-        name: value for group in groups for name, value in vars(group).items()
-    }
-    values |= flags
-    given: dict[str, Any] = {
-        name: value
-        for name, value in values.items()
-        if name in Settings.model_fields and value is not None and value != []
-    }
-    variables = _template_variables(given.pop("template_vars", []))
-    if problem := first_problem(given):
-        name, fault = problem
-        flag = f"--{name.replace('_', '-')}{_SHORT_FLAGS.get(name, '')}"
-        raise BadInput(f"{flag} {fault}, not {given[name]!r}.")
-    if str(given.get("draft")).isdecimal():
-        raise BadInput(f"--draft takes a model. For the number of guesses: -k {given['draft']}.")
-
-    chosen = values.get("profile") or (None if "target" in given else DEFAULT_PROFILE)
-    profile = load_profile(chosen).values if chosen else {}
-    merged = {**(defaults or {}), **profile, **given}
-    if "target" not in merged:
-        raise BadInput(f"The profile {chosen} has no target. Add one, or give --target.")
-    settings = Settings.model_validate(merged)
-    if settings.draft == (LOOKUP,) and given.get("lookup") is False and "draft" in given:
-        raise BadInput("--draft lookup and --no-lookup leave nothing to guess with: drop one.")
-    return settings.changed(template_vars=settings.template_vars | variables)
-
-
-def _template_variables(assignments: list[str]) -> dict[str, object]:
-    variables: dict[str, object] = {}
-    for assignment in assignments:
-        name, equals, text = assignment.partition("=")
-        if not equals or not name.isidentifier():
-            raise BadInput(f"--template-var takes NAME=VALUE, not {assignment!r}.")
-        try:
-            variables[name] = json.loads(text.lower() if text in ("True", "False") else text)
-        except (ValueError, RecursionError):
-            variables[name] = text
-    return variables

@@ -14,7 +14,6 @@ from specdec_cli.commands._options import (
     check_count,
     command,
     option,
-    settings_from,
 )
 
 if TYPE_CHECKING:
@@ -30,7 +29,9 @@ def tune(
     models: ModelOptions,
     drafts: Annotated[
         list[str] | None,
-        option("Models", "--draft", "Repeatable. Default: those that pair and are found.", "MODEL"),
+        option(
+            "Models", "--draft -md", "Repeatable. Default: those that pair and are found.", "MODEL"
+        ),
     ] = None,
     measure: MeasureOptions,
     runs: Annotated[
@@ -49,6 +50,7 @@ def tune(
       specdec tune -m big.gguf --draft a.gguf --draft b.gguf --prompts mine.jsonl
     """
     from specdec_cli.bench._prompts import load_prompts
+    from specdec_cli.commands._settings import settings_from
     from specdec_cli.config._profiles import profile_path_for, save_profile
     from specdec_cli.config._settings import PLAIN
     from specdec_cli.display._console import ConsoleReporter, print_json

@@ -11,7 +11,6 @@ from specdec_cli.commands._options import (
     check_count,
     command,
     option,
-    settings_from,
 )
 
 
@@ -34,6 +33,7 @@ def verify(
       specdec verify -m model.gguf --draft small.gguf --no-bit-exact
     """
     from specdec_cli.bench._prompts import load_prompts
+    from specdec_cli.commands._settings import settings_from
     from specdec_cli.display._console import ConsoleReporter, print_json
     from specdec_cli.display._verification import failure_text, print_verification
     from specdec_cli.engine._files import ModelFiles

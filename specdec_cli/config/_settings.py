@@ -116,6 +116,9 @@ class Request(_Options):
 class Settings(Request, LoadOptions):
     """A profile or a command line holds both kinds."""
 
+    # Where the sampling settings that were not given come from.
+    sampling: Annotated[Literal["greedy", "model"], Folded] = "greedy"
+
     @property
     def request(self) -> Request:
         return Request(

@@ -5,6 +5,7 @@ import json
 import math
 import re
 import sys
+import threading
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
@@ -19,6 +20,7 @@ from specdec_cli.display._progress import ProgressBars, ProgressLines
 
 # Control characters but tab and newline, direction overrides, and bytes that did not decode.
 _ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
+_printed_json = threading.Event()
 
 
 class _Console(Console):
@@ -77,7 +79,18 @@ def _with_null_for_nan(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def error_fields(message: str, exit_code: int) -> dict[str, Any]:
+    return {"error": {"exit_code": exit_code, "message": message}}
+
+
+def print_json_error(message: str, exit_code: int) -> None:
+    """Not after a result, such as a report whose gate failed: stdout holds one object."""
+    if not _printed_json.is_set():
+        print_json(error_fields(message, exit_code))
+
+
 def print_json(obj: Mapping[str, Any]) -> None:
+    _printed_json.set()
     sys.stdout.write(json_line(obj))
     sys.stdout.flush()
 

@@ -1,18 +1,15 @@
 """Coloured text on a terminal, above a footer with the legend and the running figures.
 
-Text is written once and wrapped by the terminal itself; only the footer is redrawn. So a round
-costs the same however long the answer is, and the answer scrolls and copies like any other output.
+Text is written once and only the footer is redrawn. So a round costs the same however long the
+answer is, and the answer scrolls like any other output.
 """
 
 import os
-import re
 import sys
-import unicodedata
 from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import groupby
 
-from rich.cells import get_character_cell_size
 from rich.color import ColorSystem
 from rich.console import Console, ConsoleRenderable, RenderHook
 from rich.style import Style
@@ -21,15 +18,11 @@ from specdec_cli.decoding._records import TARGET, Round
 from specdec_cli.decoding._tally import Tally
 from specdec_cli.display._console import inert, inert_line
 from specdec_cli.display._palette import REJECTED, origin_style
-
-Span = tuple[str, str]  # Text and its style.
+from specdec_cli.display._wrapping import Span, WordWrapper, column_after
 
 _ERASE_BELOW = "\x1b[J"
 _DOWN_OR_SCROLL = "\x1bD"  # Unlike a newline, this keeps the column.
 _SAVE_CURSOR, _RESTORE_CURSOR = "\x1b7", "\x1b8"
-_TAB_WIDTH = 8
-# Joiners, emoji selectors, flags and skin tones: terminals disagree on how wide the result is.
-_EMOJI_PART = re.compile(r"[\u200d\ufe0f\U0001f1e6-\U0001f1ff\U0001f3fb-\U0001f3ff]")
 
 
 class LiveText(RenderHook):
@@ -42,6 +35,7 @@ class LiveText(RenderHook):
         self._label = label
         self._coloured = not console.no_color
         self._origins = dict.fromkeys([TARGET])  # Those seen so far, for the legend.
+        self._wrapper = WordWrapper()
         self._held: list[Span] = []
         self._column: int | None = 0  # None while it cannot be known.
         self._columns = self._size()[0]
@@ -55,8 +49,9 @@ class LiveText(RenderHook):
             self._column = None
         self._columns, self._shown = columns, True
         self._origins.update(dict.fromkeys(finished.origins))
-        self._held += self._spans(finished)
-        column = _column_after(self._held, self._column, columns)
+        column = column_after(self._held, self._column, columns)
+        self._held += self._wrapper.wrap(self._spans(finished), column, columns)
+        column = column_after(self._held, self._column, columns)
         text = ""
         # After a full row the cursor waits to wrap, and terminals forget that when it is moved.
         # So text that fills a row waits for the next round, and no footer follows text that might.
@@ -111,7 +106,9 @@ class LiveText(RenderHook):
         return _ERASE_BELOW if drawn else ""
 
     def _end_line(self) -> None:
-        newline = "\n" if self._column != 0 or self._held else ""
+        column = column_after(self._held, self._column, self._columns)
+        self._held += self._wrapper.release(column, self._columns)
+        newline = "\n" if column_after(self._held, self._column, self._columns) != 0 else ""
         text = self._erase_footer() + self._paint(self._held) + newline
         self._held, self._column = [], 0
         self._write(text)
@@ -156,25 +153,3 @@ def _cropped(spans: Iterable[Span], width: int) -> list[Span]:
         kept.append((text[:width], style))
         width = max(width - len(text), 0)
     return kept
-
-
-def _column_after(spans: Iterable[Span], column: int | None, columns: int) -> int | None:
-    """Where the terminal leaves its cursor; `columns` itself when the row has just filled."""
-    for text, _ in spans:
-        for character in text:
-            if character == "\n":
-                column = 0
-            elif column is None or _has_disputed_width(character):
-                column = None
-            elif character == "\t":
-                next_stop = column + _TAB_WIDTH - column % _TAB_WIDTH
-                column = max(column, min(next_stop, columns - 1))
-            else:
-                cells = 1 if character.isascii() else get_character_cell_size(character)
-                column = column + cells if column + cells <= columns else cells
-    return column
-
-
-def _has_disputed_width(character: str) -> bool:
-    is_spacing_mark = unicodedata.category(character) == "Mc"
-    return is_spacing_mark or _EMOJI_PART.match(character) is not None

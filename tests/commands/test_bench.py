@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from specdec_cli._errors import BadInput, CheckFailed
-from specdec_cli.commands._main import app
+from specdec_cli.commands._app import app
 from tests.bench.fakes import FakeTestbed, stand_in_server
 from tests.support.tiny_models import write_tiny_model
 

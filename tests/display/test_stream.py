@@ -1,6 +1,7 @@
 import io
 import os
 import sys
+import textwrap
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from specdec_cli.decoding._tally import Tally
 from specdec_cli.display._console import ConsoleReporter
 from specdec_cli.display._stream import open_stream
+from specdec_cli.display._wrapping import WordWrapper, column_after
 from tests.display.fakes import Script, Terminal, capital
 
 HOSTILE = "[bold][/INST] :smile: \x1b[2J\x1b]0;title\x07\r\x9b"
@@ -87,7 +89,7 @@ def test_the_footer_follows_the_text_and_leaves_only_the_legend(attach_terminal)
     screens = []
     play(capital(), after_round=lambda: screens.append(terminal.lines()))
     assert screens[1] == [
-        "The capital of Japan",
+        "The capital of",  # The last word waits for its end.
         "",
         "■ target  ■ draft",
         "4 tokens · 6.0 tokens/s · 50% of 4 guesses accepted",
@@ -98,8 +100,8 @@ def test_the_footer_follows_the_text_and_leaves_only_the_legend(attach_terminal)
 def test_tokens_are_coloured_by_origin(attach_terminal):
     terminal = attach_terminal()
     play(capital())
-    assert "\x1b[32m capital of\x1b[0m Japan" in terminal.getvalue()
-    assert "\x1b[36m is\x1b[0m Tokyo" in terminal.getvalue()
+    assert "\x1b[32m capital of\x1b[0m " in terminal.getvalue()
+    assert "\x1b[36m is\x1b[0m " in terminal.getvalue()
 
 
 def test_explain_strikes_rejected_guesses_through_in_place(attach_terminal):
@@ -113,7 +115,7 @@ def test_no_color_keeps_the_strike_and_drops_the_colours(attach_terminal, monkey
     monkeypatch.setenv("NO_COLOR", "1")
     terminal = attach_terminal()
     play(capital(), explain=True)
-    assert " capital of\x1b[9m France is\x1b[0m Japan" in terminal.getvalue()
+    assert " capital of\x1b[9m France is\x1b[0m " in terminal.getvalue()
     assert "■" not in terminal.getvalue()
 
 
@@ -145,15 +147,33 @@ def test_a_terminal_can_get_only_the_text(attach_terminal, monkeypatch, quiet, s
     columns=st.integers(4, 20),
     rows=st.integers(2, 6),
 )
-def test_the_screen_ends_as_if_the_text_alone_was_printed(attach_terminal, pieces, columns, rows):
+def test_the_screen_ends_as_if_the_wrapped_text_alone_was_printed(
+    attach_terminal, pieces, columns, rows
+):
     terminal = attach_terminal(columns=columns, rows=rows)
     script = Script(pieces[0])
     for piece in pieces[1:]:
         script.add(own=piece)
     play(script, speculating=False)
+    wrapper = WordWrapper()
+    spans = wrapper.wrap([("".join(pieces), "")], 0, columns)
+    spans += wrapper.release(column_after(spans, 0, columns), columns)
+    text = "".join(text for text, _ in spans)
+    assert "".join(text.split()) == "".join("".join(pieces).split())
     expected = Terminal(None, columns, rows)
-    expected.write("".join(pieces))
+    expected.write(text)
     assert terminal.lines() == expected.lines()
+
+
+@pytest.mark.parametrize("columns", range(12, 30))
+def test_lines_break_between_words_however_the_tokens_fall(attach_terminal, columns):
+    text = "A cheap drafter guesses the next tokens, and the target checks them all in one batch."
+    terminal = attach_terminal(columns=columns, rows=20)
+    script = Script(text[:3])
+    for start in range(3, len(text), 3):
+        script.add(own=text[start : start + 3])
+    play(script, speculating=False)
+    assert [line.rstrip() for line in terminal.lines()] == textwrap.wrap(text, columns)
 
 
 def test_a_resized_terminal_loses_no_text_and_gets_its_footer_back(attach_terminal, monkeypatch):
@@ -165,8 +185,8 @@ def test_a_resized_terminal_loses_no_text_and_gets_its_footer_back(attach_termin
         monkeypatch.setattr(os, "get_terminal_size", lambda *_: os.terminal_size((10, 10)))
         screens.append(terminal.getvalue())
 
-    play(Script("a" * 5).add(own="b" * 5).add(own="c\n"), after_round=resize, speculating=False)
-    assert terminal.lines() == ["aaaaabbbbb", "c"]
+    play(Script("aaaa ").add(own="bbbb ").add(own="c\n"), after_round=resize, speculating=False)
+    assert terminal.lines() == ["aaaa bbbb", "c"]
     assert [screen.count("token") for screen in screens] == [1, 1, 2]
 
 

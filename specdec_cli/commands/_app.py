@@ -1,0 +1,43 @@
+"""The list of commands."""
+
+from typing import Annotated
+
+import typer
+
+from specdec_cli import __version__
+from specdec_cli.commands._bench import bench
+from specdec_cli.commands._doctor import doctor
+from specdec_cli.commands._generate import generate
+from specdec_cli.commands._parsing import StrictCommand
+from specdec_cli.commands._profiles import profiles
+from specdec_cli.commands._pull import pull
+from specdec_cli.commands._tune import tune
+from specdec_cli.commands._verify import verify
+
+app = typer.Typer(
+    name="specdec",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+for _command in (generate, bench, verify, tune, pull, profiles, doctor):
+    app.command(cls=StrictCommand)(_command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"specdec {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _specdec(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Local text generation with speculative decoding: the same tokens, sooner.
+
+    Example: specdec generate "Write a Python function that reverses a string."
+    """

@@ -1,0 +1,75 @@
+"""How flags, variables, a request's body and a profile combine into settings."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from specdec_cli._errors import BadInput
+from specdec_cli.config._profiles import DEFAULT_PROFILE, load_profile
+from specdec_cli.config._settings import LOOKUP, Settings, first_problem
+
+_SHORT_FLAGS = {"draft_tokens": " (-k)", "max_tokens": " (-n)", "threads": " (-t)", "ctx": " (-c)"}
+
+
+class Flags:
+    """The settings among these option groups and flags. None means not given."""
+
+    def __init__(self, *groups: Any, **flags: object) -> None:
+        values = {name: value for group in groups for name, value in vars(group).items()} | flags
+        self._given: dict[str, Any] = {
+            name: value
+            for name, value in values.items()
+            if name in Settings.model_fields and value is not None and value != []
+        }
+        self._variables = _template_variables(self._given.pop("template_vars", []))
+        self._check()
+        chosen = values.get("profile") or (None if "target" in self._given else DEFAULT_PROFILE)
+        self._profile = load_profile(chosen).values if chosen else {}
+        if "target" not in self._given | self._profile:
+            raise BadInput(f"The profile {chosen} has no target. Add one, or give --target.")
+
+    def settings(
+        self, asked: Mapping[str, Any] | None = None, defaults: Mapping[str, object] | None = None
+    ) -> Settings:
+        """Flags first, then what a request `asked` for, then the profile, then `defaults`."""
+        layers: list[Mapping[str, Any]] = [defaults or {}, self._profile, asked or {}, self._given]
+        merged = {name: value for layer in layers for name, value in layer.items()}
+        variables = [*(layer.get("template_vars", {}) for layer in layers), self._variables]
+        merged["template_vars"] = {name: each[name] for each in variables for name in each}
+        return Settings.model_validate(merged)
+
+    def _check(self) -> None:
+        given = self._given
+        if problem := first_problem(given):
+            name, fault = problem
+            flag = f"--{name.replace('_', '-')}{_SHORT_FLAGS.get(name, '')}"
+            raise BadInput(f"{flag} {fault}, not {given[name]!r}.")
+        if str(given.get("draft")).isdecimal():
+            raise BadInput(
+                f"--draft takes a model. For the number of guesses: -k {given['draft']}."
+            )
+        if (
+            "draft" in given
+            and given.get("lookup") is False
+            and Settings.partial(given).draft == (LOOKUP,)
+        ):
+            raise BadInput("--draft lookup and --no-lookup leave nothing to guess with: drop one.")
+
+
+def settings_from(
+    *groups: Any, defaults: Mapping[str, object] | None = None, **flags: object
+) -> Settings:
+    return Flags(*groups, **flags).settings(defaults=defaults)
+
+
+def _template_variables(assignments: list[str]) -> dict[str, object]:
+    variables: dict[str, object] = {}
+    for assignment in assignments:
+        name, equals, text = assignment.partition("=")
+        if not equals or not name.isidentifier():
+            raise BadInput(f"--template-var takes NAME=VALUE, not {assignment!r}.")
+        try:
+            variables[name] = json.loads(text.lower() if text in ("True", "False") else text)
+        except (ValueError, RecursionError):
+            variables[name] = text
+    return variables
