@@ -73,10 +73,17 @@ class ModelOptions:
         str | None, _placement("--device", "auto (default), cpu, cuda, metal, ...", "NAME")
     ] = None
     gpu_layers: Annotated[
-        int | None, _placement("--gpu-layers -ngl", "Target layers to offload. Default: all.", "N")
+        str | None,
+        _placement("--gpu-layers -ngl", "Target layers to offload: auto (default), all or N.", "N"),
     ] = None
     draft_gpu_layers: Annotated[
-        int | None, _placement("--draft-gpu-layers -ngld", "The same for the draft.", "N")
+        str | None, _placement("--draft-gpu-layers -ngld", "The same for the draft.", "N")
+    ] = None
+    cpu_moe: Annotated[
+        bool | None, _placement("--cpu-moe/--no-cpu-moe", "Keep the target's experts on the CPU.")
+    ] = None
+    n_cpu_moe: Annotated[
+        int | None, _placement("--n-cpu-moe -ncmoe", "The same for its first N layers.", "N")
     ] = None
     rpc: Annotated[
         str | None, _placement("--rpc", "Spread the target over RPC servers.", "HOST:PORT,...")

@@ -24,6 +24,10 @@ def _auto_if_empty(value: object) -> object:
     return "auto" if value is None else value
 
 
+def _all_as_number(value: object) -> object:
+    return -1 if value == "all" else value
+
+
 def _split_at_commas(value: object) -> object:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
 
@@ -34,9 +38,13 @@ def _with_keywords_folded(value: object) -> object:
 
 Text = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=1, lt=2**31)]
-Layers = Annotated[int, Field(ge=-1, lt=2**31)]
 Sources = Annotated[tuple[Text, ...], BeforeValidator(_with_keywords_folded), Field(min_length=1)]
 Folded = BeforeValidator(_folded)
+Layers = Annotated[
+    Literal["auto"] | Annotated[int, Field(ge=-1, lt=2**31)],
+    BeforeValidator(_all_as_number),
+    Folded,
+]
 KernelName = Literal["auto", "native", "flash", "padded", "flash-unpacked", "padded-unpacked"]
 
 
@@ -59,8 +67,10 @@ class LoadOptions(_Options):
     ctx: Count | None = None
     threads: Annotated[int, Field(ge=1, le=512)] | None = None
     device: Annotated[Text, Folded] = "auto"
-    gpu_layers: Layers = -1
-    draft_gpu_layers: Layers = -1
+    gpu_layers: Layers = "auto"
+    draft_gpu_layers: Layers = "auto"
+    cpu_moe: bool = False
+    n_cpu_moe: Annotated[int, Field(ge=0, lt=2**31)] | None = None
     rpc: Annotated[tuple[Text, ...], BeforeValidator(_split_at_commas)] = ()
     mmap: bool = True
     bit_exact: bool = True
@@ -143,6 +153,8 @@ def first_problem(values: Mapping[str, object]) -> tuple[str, str] | None:
         key = str(problem["loc"][0])
         if key == "draft_tokens":
             return key, f"should be auto, or a whole number from 0 to {MAX_DRAFT_TOKENS}"
+        if key in ("gpu_layers", "draft_gpu_layers"):
+            return key, "should be auto, all, or a number of layers"
         message = problem["msg"].removeprefix("Input ")
         return key, message[0].lower() + message[1:]
     return None

@@ -27,7 +27,7 @@ def parsed(line):
     [
         ("Hi -hf a/b:Q8_0", {"target": "a/b:Q8_0", "prompt": "Hi"}),
         ("-md d.gguf --model b.gguf", {"draft": "d.gguf", "target": "b.gguf", "prompt": None}),
-        ("-ngl 9 -p Hi", {"gpu_layers": 9, "prompt_flag": "Hi"}),
+        ("-ngl 9 -p Hi", {"gpu_layers": "9", "prompt_flag": "Hi"}),
         ("-qn24 -kauto -mb.gguf", {"max_tokens": 24, "draft_tokens": "auto", "target": "b.gguf"}),
         ("-qn 24 -s -seed -- -what", {"max_tokens": 24, "system": "-seed", "prompt": "-what"}),
     ],
