@@ -46,12 +46,14 @@ class Weights:
         *,
         mmap: bool = True,
         draft: bool = False,
+        with_head: bool = False,
     ) -> None:
         self.file = file
         self.placement = placement
         self.reporter = reporter
         self.mapped = mmap
         self.draft = draft  # Its arithmetic cannot change the output.
+        self.with_head = with_head  # The file is a draft head, or its MTP layers are wanted.
         self._loaded: dict[bool, int] = {}
         self._native: NativeModel | None = None
 
@@ -100,13 +102,15 @@ class Weights:
         params.devices = ctypes.addressof(devices)
         params.n_gpu_layers = self.placement.layers
         params.use_extra_bufts = repack
+        params.load_mtp = self.with_head
         if not self.mapped:
             params.load_mode = llama.LLAMA_LOAD_MODE_NONE
         path = os.fsencode(self.file.path)
         handle = _library.interruptible(lambda: llama.llama_model_load_from_file(path, params))
         if not handle:
             raise self.failure("load")
-        if llama.llama_model_has_encoder(handle) or llama.llama_model_is_diffusion(handle):
+        encodes = llama.llama_model_has_encoder(handle) and not self.with_head
+        if encodes or llama.llama_model_is_diffusion(handle):
             llama.llama_model_free(handle)
             raise BadInput(f"{self.file.path} does not write left to right: choose a decoder.")
         return int(handle)
