@@ -57,8 +57,12 @@ class Tokenizer:
                 return buffer.raw[:length]
             room = -length
 
+    def spelling(self, token: int) -> bytes:
+        """The token as an answer shows it: `[THINK]` too, though it is a control token."""
+        return self.piece(token, special=True)
+
     def label(self, token: int) -> str:
-        return self.piece(token, special=True).decode(errors="backslashreplace")
+        return self.spelling(token).decode(errors="backslashreplace")
 
     @functools.cached_property
     def ends(self) -> frozenset[int]:
@@ -66,13 +70,25 @@ class Tokenizer:
         is_end = functools.partial(llama.llama_vocab_is_eog, self._vocab)
         return frozenset(filter(is_end, range(self.size)))
 
-    @functools.cached_property
+    @property
     def control_tokens(self) -> dict[str, int]:
-        return {
-            self._text(token): token
-            for token in range(self.size)
-            if llama.llama_vocab_get_attr(self._vocab, token) & _ONLY_WHEN_SPECIAL
-        }
+        return self._named[0]
+
+    @property
+    def user_defined_tokens(self) -> dict[str, int]:
+        """llama.cpp finds their texts even without `special`."""
+        return self._named[1]
+
+    @functools.cached_property
+    def _named(self) -> tuple[dict[str, int], dict[str, int]]:
+        control, user_defined = {}, {}
+        for token in range(self.size):
+            kind = llama.llama_vocab_get_attr(self._vocab, token)
+            if kind & _ONLY_WHEN_SPECIAL:
+                control[self._text(token)] = token
+            elif kind & llama.LLAMA_TOKEN_ATTR_USER_DEFINED:
+                user_defined[self._text(token)] = token
+        return control, user_defined
 
     @functools.cached_property
     def longest_piece(self) -> int:

@@ -33,7 +33,7 @@ def rounds_for(
     draft = proposer(rule) if request.uses_draft_model else None
     policy = policy_for(request, draft, experience, tokenizer.ends, predicted)
     room = files.context_limit - len(prompt)
-    ending = Ending(tokenizer.piece, tokenizer.ends, request.stop, request.max_tokens, room)
+    ending = Ending(tokenizer.spelling, tokenizer.ends, request.stop, request.max_tokens, room)
     return decode(target, prompt, policy, rule, ending, clock)
 
 

@@ -1,1 +1,1 @@
-"""From what the user typed to prompt tokens."""
+"""From messages to prompt tokens, and from an answer to content, reasoning and tool calls."""

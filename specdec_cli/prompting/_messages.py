@@ -1,6 +1,7 @@
 """Conversations as the OpenAI chat API writes them."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ _ROLES = ("system", "user", "assistant", "tool", "ipython")
 _EXAMPLE = '{"role": "user", "content": "Hello"}'
 
 
-def read_messages(path: Path) -> list[Message]:
+def read_messages(path: Path) -> tuple[list[Message], dict[str, Any]]:
+    """A conversation, and the other keys of the request body that it came in."""
     where = name_of(path)
     text = read_source(path, what="messages file")
     if not text.strip():
@@ -32,9 +34,9 @@ def read_messages(path: Path) -> list[Message]:
         raise BadInput(f"{where}: {error}") from error
     except RecursionError as error:
         raise _too_deep(where) from error
-    if isinstance(data, dict) and "messages" in data:  # A saved request body.
-        data = data["messages"]
-    return parse_messages(data, where)
+    body = data if isinstance(data, dict) and "messages" in data else {"messages": data}
+    messages = body.pop("messages")
+    return [] if messages == [] else parse_messages(messages, where), body
 
 
 def parse_messages(data: object, where: str) -> list[Message]:
@@ -45,19 +47,33 @@ def parse_messages(data: object, where: str) -> list[Message]:
         _parse_message(item, f"{where}, message {number}")
         for number, item in enumerate(data, start=1)
     ]
-    if not any(message["content"].strip() for message in messages):
+    if not any(each["content"].strip() or "tool_calls" in each for each in messages):
         raise BadInput(f"{where}: every message is blank. Give at least one some content.")
     return messages
+
+
+def unfinished_turn(messages: Sequence[Message]) -> Message | None:
+    """The assistant's turn that a conversation ends in, which the answer is to continue."""
+    if messages and messages[-1]["role"] == "assistant" and not messages[-1].get("tool_calls"):
+        return messages[-1]
+    return None
+
+
+def with_answer(messages: Sequence[Message], answer: Message) -> list[Message]:
+    """The history once `answer` has been given. It takes the place of a turn that it finished."""
+    return [*(messages[:-1] if unfinished_turn(messages) else messages), answer]
 
 
 def _parse_message(item: object, where: str) -> Message:
     if not isinstance(item, dict):
         raise BadInput(f"{where}: expected an object such as {_EXAMPLE}.")
-    _check_values(item, where, depth=1)
-    message = {**item, "role": _role(item.get("role"), where)}
-    if item.get("content") is None and item.get("tool_calls"):
+    check_values(item, where)
+    # SDKs write out every field, and templates ask only whether a key is there.
+    given = {key: value for key, value in item.items() if value not in (None, "", [], {})}
+    message = {**given, "role": _role(item.get("role"), where)}
+    if item.get("content") is None and given.get("tool_calls"):
         return {**message, "content": ""}
-    return {**message, "content": _content(item.get("content"), where)}
+    return {**message, "content": text_of(item.get("content"), where)}
 
 
 def _role(value: object, where: str) -> str:
@@ -71,7 +87,7 @@ def _role(value: object, where: str) -> str:
     return role
 
 
-def _content(value: object, where: str) -> str:
+def text_of(value: object, where: str) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, list):
@@ -92,7 +108,7 @@ def _part_text(part: object, where: str) -> str:
     )
 
 
-def _check_values(value: object, where: str, depth: int) -> None:
+def check_values(value: object, where: str, depth: int = 1) -> None:
     if depth > MAX_NESTING:
         raise _too_deep(where)
     if isinstance(value, str):
@@ -105,7 +121,7 @@ def _check_values(value: object, where: str, depth: int) -> None:
             ) from error
     elif isinstance(value, dict | list):
         for inner in [*value, *value.values()] if isinstance(value, dict) else value:
-            _check_values(inner, where, depth + 1)
+            check_values(inner, where, depth + 1)
 
 
 def _too_deep(where: str) -> BadInput:

@@ -1,6 +1,7 @@
 """Files named on the command line, where `-` is stdin."""
 
 import os
+import select
 import stat
 import sys
 from pathlib import Path
@@ -15,6 +16,10 @@ MAX_PROMPT_BYTES = 8 * 2**20
 
 def name_of(path: Path) -> str:
     return "stdin" if path == STDIN else str(path)
+
+
+def is_stdin(path: Path) -> bool:
+    return path in (STDIN, Path("/dev/stdin"), Path("/dev/fd/0"))
 
 
 def read_source(path: Path, *, what: str) -> str:
@@ -33,6 +38,17 @@ def stdin_has_piped_data() -> bool:
         descriptor = sys.stdin.fileno()
         mode = os.fstat(descriptor).st_mode
         return (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)) and _bytes_waiting(descriptor) > 0
+    except (OSError, ValueError):
+        return False
+
+
+def stdin_has_writer() -> bool:
+    """Whether stdin is an empty pipe that some program may still write to."""
+    if sys.stdin is None or sys.platform == "win32":
+        return False
+    try:
+        is_pipe = stat.S_ISFIFO(os.fstat(sys.stdin.fileno()).st_mode)
+        return is_pipe and not select.select([sys.stdin], [], [], 0)[0]
     except (OSError, ValueError):
         return False
 

@@ -104,8 +104,13 @@ class _Sandbox:
 
     def __init__(self) -> None:
         self._worker: _Worker | None = None
+        self._lock = threading.Lock()
 
     def ask(self, request: bytes) -> dict[str, str]:
+        with self._lock:
+            return self._ask(request)
+
+    def _ask(self, request: bytes) -> dict[str, str]:
         worker, self._worker = self._worker or self._start(), None
         try:
             reply = worker.ask(request)

@@ -7,7 +7,8 @@ import pytest
 
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import SilentReporter
-from specdec_cli.prompting._input import read_prompt
+from specdec_cli.config import _question
+from specdec_cli.prompting._input import UnreadPipe
 from specdec_cli.prompting._sources import MAX_PROMPT_BYTES
 
 STDIN = Path("-")
@@ -34,6 +35,10 @@ def save(tmp_path):
         return tmp_path / name
 
     return saved
+
+
+def read_prompt(*arguments, **options):
+    return _question.read_prompt(*arguments, **options).messages
 
 
 def user(text):
@@ -66,18 +71,36 @@ def test_stdin_is_the_prompt_when_there_is_no_other(pipe, reporter):
     assert read_prompt(None, [], None, reporter) == user("Hello")
 
 
-def test_waiting_data_is_pointed_out_and_left_unread(pipe, reporter):
+@pytest.mark.parametrize("late", [False, True])
+def test_piped_data_is_pointed_out_once_and_left_unread(pipe, reporter, late):
+    unread = UnreadPipe("Hi", [], reporter)
+    if late:
+        unread.check()
     pipe.write(b"next line\n")
     assert read_prompt("Hi", [], None, reporter) == user("Hi")
+    unread.check(last=late)
+    unread.check(last=True)
     assert ["-f -" in notice for notice in reporter.notices] == [True]
     assert os.read(sys.stdin.fileno(), 100) == b"next line\n"
 
 
 @pytest.mark.parametrize("closed", [False, True])
-def test_an_idle_pipe_is_neither_awaited_nor_mentioned(pipe, reporter, closed):
+def test_an_idle_pipe_is_never_awaited_and_is_mentioned_if_still_open(pipe, reporter, closed):
     if closed:
         pipe.close()
-    assert read_prompt("Hi", [], None, reporter) == user("Hi")
+    unread = UnreadPipe("Hi", [], reporter)
+    unread.check()
+    assert not reporter.notices
+    unread.check(last=True)
+    assert len(reporter.notices) == (0 if closed or sys.platform == "win32" else 1)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "files", "messages"), [(None, [], None), ("Hi", [STDIN], None), (None, [], STDIN)]
+)
+def test_a_pipe_that_is_read_is_not_mentioned(pipe, reporter, prompt, files, messages):
+    pipe.write(b"data")
+    UnreadPipe(prompt, files, reporter, messages).check(last=True)
     assert not reporter.notices
 
 

@@ -16,7 +16,7 @@ CHAT = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": 
 def test_a_list_or_a_request_body_is_read_however_it_was_saved(tmp_path, encoding, document):
     path = tmp_path / "chat.json"
     path.write_text(json.dumps(document, indent=2, ensure_ascii=False), encoding, newline="\r\n")
-    assert read_messages(path) == CHAT
+    assert read_messages(path)[0] == CHAT
 
 
 def test_the_other_forms_of_the_api_become_plain_text():
@@ -39,7 +39,6 @@ def test_the_other_forms_of_the_api_become_plain_text():
     [
         ("\n", "is empty"),
         ('[\n{"role": "user",}]', "line 2, column"),
-        ("[]", "one or more messages"),
         ('{"role": "user", "content": "a"}', "expected a list"),
         ('["Hello"]', "message 1: expected an object"),
         ('[{"role": "user", "content": "a"}, {"content": "b"}]', 'message 2 has no "role"'),
