@@ -3,6 +3,7 @@ from typing import Annotated
 
 from specdec_cli._errors import CheckFailed
 from specdec_cli.commands._options import (
+    ConstraintOptions,
     DraftOptions,
     MeasureOptions,
     ModelOptions,
@@ -20,6 +21,7 @@ def verify(
     models: ModelOptions,
     drafting: DraftOptions,
     sampling: SamplingOptions,
+    constraint: ConstraintOptions,
     measure: MeasureOptions,
     runs: Annotated[
         int, option("What to measure", "--runs", "Seeds to sample with. Default: 1.", "N")
@@ -36,6 +38,8 @@ def verify(
     from specdec_cli.commands._settings import settings_from
     from specdec_cli.display._console import ConsoleReporter, print_json
     from specdec_cli.display._verification import failure_text, print_verification
+    from specdec_cli.engine._constraints import with_constraint
+    from specdec_cli.engine._defaults import with_model_defaults
     from specdec_cli.engine._files import ModelFiles
     from specdec_cli.engine._session import open_session
     from specdec_cli.engine._strategy import seed_of
@@ -43,12 +47,14 @@ def verify(
 
     check_count("--runs", runs)
     settings = settings_from(models, drafting, sampling, measure, defaults={"max_tokens": 96})
+    settings = with_constraint(settings, constraint.json_schema, constraint.grammar)
     settings = settings.changed(seed=seed_of(settings))
     prompts = _verification.BUILT_IN_PROMPTS[: measure.limit]
     if measure.prompts:
         prompts = load_prompts(measure.prompts, measure.limit)
     reporter = ConsoleReporter(output.quiet)
     files = ModelFiles(settings, [settings], reporter)
+    settings = with_model_defaults(settings, files)
     encoded = [files.encode(prompt.messages, settings) for prompt in prompts]
     files.check_fits(longest := max(map(len, encoded)))
     with open_session(files, longest + settings.max_tokens, isolated=True) as session:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from specdec_cli.decoding._masks import Mask, unmasked
 from specdec_cli.decoding._records import Guess, Rejection
 from specdec_cli.decoding._sampling import Distribution, Floats, Logits, Sampler
 
@@ -27,10 +28,12 @@ class Judgement(NamedTuple):
 class Exact:
     """Keeps a guess that is the target's own pick. The draft shares the target's noise."""
 
-    def __init__(self, sampler: Sampler) -> None:
+    def __init__(self, sampler: Sampler, draft_mask: Mask = unmasked) -> None:
         self.sampler = sampler
+        self._draft_mask = draft_mask
 
     def propose(self, logits: Logits, history: Sequence[int], round_start: int) -> Proposal:
+        logits = self._draft_mask(logits, history)
         if self.sampler.temperature == 0:  # Building a distribution would add 6% to a draft step.
             logits = self.sampler.penalised(logits, history)
             return Proposal(int(logits.argmax()), _lead(logits))
@@ -63,7 +66,9 @@ class RejectionSampling(Exact):
 
     def propose(self, logits: Logits, history: Sequence[int], round_start: int) -> Proposal:
         # Fresh noise each round: a discarded guess has steered the policy, so its noise is spent.
-        return self._sample(logits, history, _FIRST_DRAFT_STREAM + round_start)
+        return self._sample(
+            self._draft_mask(logits, history), history, _FIRST_DRAFT_STREAM + round_start
+        )
 
     def judge(self, logits: Logits, history: Sequence[int], guess: Guess | None) -> Judgement:
         if guess is None:
@@ -84,8 +89,10 @@ class RejectionSampling(Exact):
 class Threshold(Exact):
     """Also keeps a guess that has `ratio` times the likeliest token's probability. Lossy."""
 
-    def __init__(self, sampler: Sampler, ratio: float, ends: Collection[int]) -> None:
-        super().__init__(sampler)
+    def __init__(
+        self, sampler: Sampler, ratio: float, ends: Collection[int], draft_mask: Mask = unmasked
+    ) -> None:
+        super().__init__(sampler, draft_mask)
         self._ratio = ratio
         self._ends = ends
 
@@ -98,9 +105,15 @@ class Threshold(Exact):
         return Judgement(guess.token, math.log(1 / ratio)) if ratio >= self._ratio else own
 
 
-def rule_named(name: str, sampler: Sampler, threshold: float, ends: Collection[int]) -> Exact:
+def rule_named(
+    name: str,
+    sampler: Sampler,
+    threshold: float,
+    ends: Collection[int],
+    draft_mask: Mask = unmasked,
+) -> Exact:
     if name == "threshold":
-        return Threshold(sampler, threshold, ends)
+        return Threshold(sampler, threshold, ends, draft_mask)
     if name == "rejection" and sampler.temperature > 0:
-        return RejectionSampling(sampler)
-    return Exact(sampler)
+        return RejectionSampling(sampler, draft_mask)
+    return Exact(sampler, draft_mask)

@@ -6,8 +6,9 @@ from itertools import count
 
 from specdec_cli.decoding._acceptance import Exact
 from specdec_cli.decoding._ending import Ending
+from specdec_cli.decoding._masks import Mask, unmasked
 from specdec_cli.decoding._protocols import Model, Policy
-from specdec_cli.decoding._records import Guess, Round
+from specdec_cli.decoding._records import Guess, Rejection, Round
 from specdec_cli.decoding._sampling import Logits
 
 
@@ -18,6 +19,9 @@ def decode(
     rule: Exact,
     ending: Ending,
     clock: Callable[[], float] = time.perf_counter,
+    *,
+    mask: Mask = unmasked,
+    explain: bool = True,
 ) -> Iterator[Round]:
     history = list(prompt)
     first_row, prefill_seconds = target.start(prompt)
@@ -35,11 +39,14 @@ def decode(
 
         texts, given_up, accepted, rejection = [], [], 0, None
         for guess, row in zip([*guesses, None], rows, strict=False):  # row: (vocabulary,)
+            row = mask(row, history)
             judged = rule.judge(row, history, guess)
             if guess and guess.token == judged.token:
                 accepted += 1
-            elif guess:
+            elif guess and explain:
                 rejection = rule.explain(row, history, guess, judged.token)
+            elif guess:
+                rejection = Rejection(guess, judged.token)
             if judged.given_up is not None:
                 given_up.append(judged.given_up)
             history.append(judged.token)

@@ -12,7 +12,7 @@ TARGET = "target"
 @dataclass(frozen=True, slots=True)
 class Guess:
     token: int
-    source: str  # "draft" or "lookup"
+    source: str  # "draft", "lookup" or "grammar"
     confidence: float  # The chance that it is kept, if the guesses before it are.
     # What it was drawn from, where the rule needs that. Such a guess must reach the target:
     # dropping it after seeing it would bias the output.
@@ -21,12 +21,12 @@ class Guess:
 
 @dataclass(frozen=True, slots=True)
 class Rejection:
-    """A round's first wrong guess. Both probabilities are the target's."""
+    """A round's first wrong guess. The probabilities are the target's, if they were asked for."""
 
     guess: Guess
     token: int
-    guess_probability: float
-    token_probability: float
+    guess_probability: float | None = None
+    token_probability: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

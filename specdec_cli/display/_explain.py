@@ -15,7 +15,7 @@ from specdec_cli.display._palette import origin_style
 _CHARACTERS_BEFORE = 40
 _TOKEN_CELLS = 16
 # The source and both probabilities, with the gaps between all the columns.
-_FIXED_CELLS = 26
+_FIXED_CELLS = 27
 
 
 def rejection_fields(rejection: Rejection, label: Callable[[int], str]) -> dict[str, Any]:
@@ -78,7 +78,9 @@ def _quoted(label: str) -> str:
     return '"' + inert_line(label).replace(" ", "\N{NO-BREAK SPACE}") + '"'
 
 
-def _probability(value: float) -> str:
+def _probability(value: float | None) -> str:
+    if value is None:
+        return ""
     return "<1%" if 0 < value < 0.005 else f"{value:.0%}"
 
 

@@ -3,7 +3,7 @@
 from specdec_cli.decoding._records import TARGET
 
 REJECTED = "red strike"
-_ORIGINS = {"draft": "green", "lookup": "cyan", TARGET: "none"}
+_ORIGINS = {"draft": "green", "lookup": "cyan", "grammar": "yellow", TARGET: "none"}
 
 
 def origin_style(origin: str) -> str:

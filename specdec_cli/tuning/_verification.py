@@ -9,11 +9,13 @@ import numpy as np
 from specdec_cli._reporter import Reporter
 from specdec_cli.bench._prompts import Prompt
 from specdec_cli.config._settings import PLAIN, Settings
+from specdec_cli.decoding._masks import mask_of
 from specdec_cli.decoding._protocols import Model
 from specdec_cli.decoding._sampling import Logits
 from specdec_cli.decoding._tally import Tally
+from specdec_cli.engine._constraints import matcher_for
 from specdec_cli.engine._session import Session
-from specdec_cli.engine._strategy import rule_for
+from specdec_cli.engine._strategy import rule_for, suppressed_by
 
 # Attention changes kernel here, so a check that stays below it shows little.
 KERNEL_BOUNDARY = 256
@@ -128,7 +130,9 @@ def _compare(
         if expected != found:
             history = prompt + plain.tokens[:position]
             rule = rule_for(settings, ())
-            distribution, scores = rule.sampler.scores(plain_rows[position], history)
+            matcher = matcher_for(session.files, prompt, settings)
+            row = mask_of(suppressed_by(session.files), matcher)(plain_rows[position], history)
+            distribution, scores = rule.sampler.scores(row, history)
             rival = scores[distribution.tokens == found].max(initial=-np.inf)
             blamed: Literal["bug", "rule"] = "bug" if settings.accept == "exact" else "rule"
             mismatch = Mismatch(

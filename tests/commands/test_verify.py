@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 from specdec_cli._errors import CheckFailed
 from specdec_cli.backend._context import Context
 from specdec_cli.commands._main import app
-from specdec_cli.decoding._acceptance import Exact, Verdict
+from specdec_cli.decoding._acceptance import Exact, Judgement
 
 
 def test_it_passes_beyond_256_tokens_greedy_and_sampled(specdec, pair):
@@ -53,7 +53,7 @@ def test_equal_logits_are_blamed_on_specdec(failure, monkeypatch):
     judge = Exact.judge
 
     def gullible(self, logits, history, guess):
-        return Verdict(guess.token) if guess else judge(self, logits, history, guess)
+        return Judgement(guess.token) if guess else judge(self, logits, history, guess)
 
     monkeypatch.setattr(Exact, "judge", gullible)
     mismatch, message = failure()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from specdec_cli.decoding._acceptance import Exact, RejectionSampling, Threshold, Verdict
+from specdec_cli.decoding._acceptance import Exact, Judgement, RejectionSampling, Threshold
 from specdec_cli.decoding._sampling import Sampler
 from specdec_cli.decoding._tally import Tally
 from specdec_cli.drafting._lookup_drafter import LookupDrafter
@@ -87,9 +87,9 @@ class RedrawsFromTheTarget(RejectionSampling):
     """The classic mistake: a rejected guess is replaced from p, not from max(0, p - q)."""
 
     def judge(self, logits, history, guess):
-        verdict = super().judge(logits, history, guess)
-        kept = guess and verdict.token == guess.token
-        return verdict if kept else Verdict(self.sampler.pick(logits, history))
+        judged = super().judge(logits, history, guess)
+        kept = guess and judged.token == guess.token
+        return judged if kept else Judgement(self.sampler.pick(logits, history))
 
 
 @pytest.mark.parametrize(

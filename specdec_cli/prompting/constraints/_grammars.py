@@ -1,0 +1,95 @@
+"""From a schema or a grammar's text to a grammar that llguidance is known to follow."""
+
+import json
+import re
+from typing import Any
+
+from specdec_cli._errors import BadInput
+from specdec_cli.prompting.constraints import _gbnf
+from specdec_cli.prompting.constraints._keywords import DEFINITIONS
+from specdec_cli.prompting.constraints._schema import MAX_BYTES, CheckedSchema, Schema
+from specdec_cli.prompting.constraints._trial import TOO_COMPLEX, faults_of
+
+Grammar = dict[str, Any]  # An entry of llguidance's list of grammars.
+
+# One line, as json.dumps writes it: a model cannot loop on whitespace, and more text is forced.
+_LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+_MOST_SUSPECTS = 200
+_SAMPLING_OPTION = re.compile(
+    r"^[ \t]*[\w?!-]+[ \t]*\[[^\]\n]*?\b(stop|temperature|max_tokens)[ \t]*=", re.MULTILINE
+)
+
+
+def serialised(*grammars: Grammar) -> str:
+    """The first is the start, and refers to the others as `@name`."""
+    return json.dumps({"grammars": grammars})
+
+
+def from_schema(schema: object, what: str = "The schema") -> Grammar:
+    checked = CheckedSchema(schema, what)
+    # Closed objects could seem to exclude each other in a `oneOf` where open ones overlap.
+    as_given = serialised(_json(checked.root))
+    checked.close_objects()
+    closed = _json(checked.root)
+    if fault := next(filter(None, faults_of(as_given, serialised(closed))), None):
+        raise checked.refusal(_place_of(fault, CheckedSchema(schema, what)), _explained(fault))
+    return closed
+
+
+def from_text(text: str) -> Grammar:
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError:
+        raise BadInput("The grammar is not valid Unicode. Save it as UTF-8 text.") from None
+    if size > MAX_BYTES:
+        raise BadInput(f"The grammar is over the limit of {MAX_BYTES:,} bytes. Shorten it.")
+    if _gbnf.is_gbnf(text):
+        text = _gbnf.to_lark(text)
+    elif option := _SAMPLING_OPTION.search(text):
+        line = text.count("\n", 0, option.end()) + 1
+        raise BadInput(
+            f"The grammar is refused at line {line}: the option {option[1]} cannot be enforced. "
+            "Remove it; `suffix` and `lazy` can end a rule."
+        )
+    grammar = {"lark_grammar": text}
+    if fault := faults_of(serialised(grammar))[0]:
+        place = re.match(r"(?:at )?(\d+)\(\d+\): ", fault)
+        if place:
+            cause = _explained(fault[place.end() :])
+            raise BadInput(f"The grammar is refused at line {place[1]}: {cause}")
+        raise BadInput(f"The grammar is refused: {_explained(fault)}")
+    return grammar
+
+
+def _json(schema: Schema) -> Grammar:
+    return {"json_schema": {**schema, "x-guidance": _LAYOUT}}
+
+
+def _place_of(fault: str, checked: CheckedSchema) -> str:
+    """llguidance names no place, so find the innermost subschema that has the fault by itself."""
+    if fault == TOO_COMPLEX:
+        return ""
+    shared = {key: checked.root[key] for key in DEFINITIONS if key in checked.root}
+    # A part that leans on another is tried late, or it would be blamed for the other's fault.
+    parts = [(at, part) for at, part in checked.parts() if at and set(part) - {"type", "$ref"}]
+    parts.sort(key=lambda entry: '"$ref"' in json.dumps(entry[1]))
+    suspects = {
+        at: serialised(_json(shared | part if '"$ref"' in json.dumps(part) else part))
+        for at, part in parts[:_MOST_SUSPECTS]
+    }
+    faults = faults_of.__wrapped__(*suspects.values()) if suspects else ()
+    cause = _explained(fault)
+    found = (at for at, own in zip(suspects, faults, strict=True) if own and _gist(own) in cause)
+    return next(found, "")
+
+
+def _gist(fault: str) -> str:
+    return _explained(fault).removeprefix("Unsatisfiable schema: ")
+
+
+def _explained(fault: str) -> str:
+    if fault.startswith("oneOf constraints"):
+        return "oneOf can be enforced only where its choices exclude each other. Use anyOf."
+    first, *rest = fault.splitlines()
+    reasons = [line.removeprefix("error: ") for line in rest if line.startswith("error: ")]
+    return f"{' '.join([first[:300], *reasons[:1]]).rstrip('.')}."

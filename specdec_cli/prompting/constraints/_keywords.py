@@ -1,0 +1,69 @@
+"""JSON Schema's keywords: which are enforced, which only annotate, and which cannot be."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
+
+# Keywords whose value is one schema, a list of schemas, or schemas by name.
+ONE_SCHEMA = ("items", "additionalItems", "additionalProperties")
+SCHEMA_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
+DEFINITIONS = ("$defs", "definitions")
+SCHEMA_MAPS = ("properties", "patternProperties", *DEFINITIONS)
+
+UNENFORCEABLE = {
+    *("not", "if", "then", "else", "contains", "minContains", "maxContains", "uniqueItems"),
+    *("propertyNames", "dependencies", "dependentRequired", "dependentSchemas"),
+    *("unevaluatedItems", "unevaluatedProperties", "$dynamicRef", "$recursiveRef"),
+    *("extends", "disallow", "divisibleBy", "x-guidance"),
+}
+# With these values, those keywords ask for nothing.
+IDLE: dict[str, tuple[object, ...]] = {
+    "uniqueItems": (False,),
+    "propertyNames": ({}, True, {"type": "string"}),
+}
+
+FORMATS = ("date", "time", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "uri")
+FORMATS_ENFORCED = (*FORMATS, "uuid")
+# Hints to a program, which any text or number meets.
+FORMATS_ANNOTATING = ("password", "path", "binary", "float", "double", "int32", "int64")
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) is int or (type(value) is float and math.isfinite(value))
+
+
+def _is_count(value: Any) -> bool:
+    return _is_number(value) and value >= 0 and value == int(value)
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str)
+
+
+def _is_names(value: Any) -> bool:
+    return isinstance(value, list) and all(map(_is_text, value))
+
+
+def _is_type(value: Any) -> bool:
+    return all(name in TYPES for name in (value if value and _is_names(value) else [value]))
+
+
+_Value = tuple[Callable[[Any], bool], str]
+_NUMBER: _Value = (_is_number, "a number")
+_COUNT: _Value = (_is_count, "a whole number from 0")
+_TEXT: _Value = (_is_text, "a string")
+# The other keywords that are enforced, with what their value must be.
+VALUES: dict[str, _Value] = {
+    "type": (_is_type, f"one of {', '.join(TYPES)}, or a list of them"),
+    "required": (_is_names, "a list of property names"),
+    "enum": (lambda value: isinstance(value, list) and bool(value), "a list with a value in it"),
+    "const": (lambda value: True, "a value"),
+    "multipleOf": (lambda value: _is_number(value) and value > 0, "a number above 0"),
+    **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"), _NUMBER),
+    **dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems"), _COUNT),
+    **dict.fromkeys(("minProperties", "maxProperties"), _COUNT),
+    **dict.fromkeys(("pattern", "format", "$ref", "$anchor"), _TEXT),
+}
+KNOWN = (*VALUES, *ONE_SCHEMA, *SCHEMA_LISTS, *SCHEMA_MAPS, *sorted(UNENFORCEABLE))
