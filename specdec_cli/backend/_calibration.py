@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from itertools import accumulate, pairwise
 
 from specdec_cli._reporter import Reporter
 from specdec_cli.backend import _kernels
@@ -21,6 +22,8 @@ from specdec_cli.backend.native import _library as native_library
 _LARGE_PARAMETERS = 4e9
 _DRAFT_WIDTHS = ALL_WIDTHS[:8]
 _SPARSE_WIDTHS = (1, 2, 4, 6, 8, 16, NATIVE.widest)
+_SPLIT = (37, 2, 1)  # Together too long for a single kernel's pass, and long enough for BLAS.
+_UNSEEN_STEP = "a step that depends on the batch"
 _UNDISTURBED_SHARE = 0.8  # Of its threads' time, what a process gets on a quiet machine.
 _RETIMINGS = 2
 
@@ -30,7 +33,8 @@ class Calibrator:
         self._weights = weights
         self._threads = threads
         self._reporter = reporter
-        self._left: tuple[str, ...] | None = None
+        self._left: set[str] = set()
+        self._split_matters: bool | None = None
         placement = weights.placement
         only_remote = all(device.kind == "rpc" for device in placement.devices)
         self._on_cpu = only_remote or 0 <= placement.layers < weights.file.layers
@@ -76,8 +80,9 @@ class Calibrator:
         self, purpose: object, native: bool, measure: Callable[[], Calibration]
     ) -> Calibration:
         library = native and native_library.identity()
+        weights = self._weights
         cache = CalibrationCache(
-            self._weights, self._threads, (purpose, library, self._weights.mapped)
+            weights, self._threads, (purpose, library, weights.mapped, weights.draft)
         )
         stored = cache.read()
         if stored and not (stored.retimings and idle_cores() > _UNDISTURBED_SHARE * self._threads):
@@ -100,9 +105,9 @@ class Calibrator:
     def _probe(self, kernels: Kernels, most_padding: int) -> Calibration | None:
         self._weights.unload(not kernels.repack)
         if kernels.native and not self._left_by(kernels):
-            return replace(
-                self._time(kernels, ()), exact_widths=tuple(range(1, kernels.widest + 1))
-            )
+            timed = self._time(kernels, ())
+            if timed.batch_invariant:  # Its long prompt may have shown more.
+                return replace(timed, exact_widths=tuple(range(1, kernels.widest + 1)))
         title = f"Probing {self._weights.file.name} for exact widths ({kernels.name}; once only)"
         with self._probing(kernels, title, 2 * len(self._widths) + most_padding + 3) as probe:
             exact = probe.exact_widths(self._widths, most_padding, far=not self._on_cpu)
@@ -110,22 +115,25 @@ class Calibrator:
         return Calibration(kernels.name, exact, costs, self._left_by(kernels)) if costs else None
 
     def _time(self, kernels: Kernels, widths: Sequence[int]) -> Calibration:
-        left = self._left_by(kernels)
         # The native kernels' curve is smooth, so a few points give it.
-        sparse = kernels.native and not left
+        sparse = kernels.native and not self._left_by(kernels)
         widths = _SPARSE_WIDTHS if sparse else widths
         title = f"Timing {self._weights.file.name} (once only)"
         with self._probing(kernels, title, 2 * len(widths) + 1) as probe:
-            return Calibration(kernels.name, None, probe.costs(widths, sparse=sparse), left)
+            costs = probe.costs(widths, sparse=sparse)
+        return Calibration(kernels.name, None, costs, self._left_by(kernels))
 
     def _left_by(self, kernels: Kernels) -> tuple[str, ...]:
-        """What the native kernels do not cover. A single token may get a graph of its own."""
-        if kernels.native and self._left is None:
+        """What the native kernels have not covered, in any graph so far."""
+        if not kernels.native:
+            return ()
+        if self._split_matters is None:
+            # They are never offered a node that another backend takes, so the logits are asked too.
             with closing(Context(self._weights, kernels, CHUNK, self._threads)) as context:
-                context.decode([0, 0], 0, rows=2)
-                context.decode([0], 2, rows=1)
-            self._left = self._weights.native().left_to_llama_cpp
-        return (kernels.native and self._left) or ()
+                whole = _last_row(context, [sum(_SPLIT)])
+                self._split_matters = _last_row(context, _SPLIT) != whole
+        self._left.update(self._weights.native().left_to_llama_cpp)
+        return tuple(sorted(self._left)) or ((_UNSEEN_STEP,) if self._split_matters else ())
 
     @contextmanager
     def _probing(self, kernels: Kernels, title: str, steps: int) -> Iterator[Probe]:
@@ -135,3 +143,11 @@ class Calibrator:
             self._reporter.task(title, steps) as advance,
         ):
             yield Probe(context, self._span, advance)
+
+
+def _last_row(context: Context, widths: Sequence[int]) -> bytes:
+    context.clear()
+    for first, end in pairwise(accumulate(widths, initial=0)):
+        tokens = [position % context.vocabulary for position in range(first, end)]
+        logits = context.decode(tokens, first, rows=1)
+    return logits.tobytes()

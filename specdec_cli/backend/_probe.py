@@ -33,9 +33,9 @@ class Probe:
 
     def __init__(self, context: Context, span: int, advance: Advance) -> None:
         generator = random.Random(0)
-        self._tokens = [
-            generator.randrange(context.vocabulary) for _ in range(FAR_DEPTH + 4 * span)
-        ]
+        # Real text is mostly of the first ids, and only then does a native draft trim its head.
+        ids = context.vocabulary // 4 + 1 if context.native else context.vocabulary
+        self._tokens = [generator.randrange(ids) for _ in range(FAR_DEPTH + 4 * span)]
         self._model = LlamaModel(context)
         self._span = span
         self._advance = advance

@@ -19,7 +19,9 @@ def model(tmp_path):
 def measurements(monkeypatch):
     """Grows by one for each calibration. The machine counts as busy, so none is timed again."""
     made, costs = [], Probe.costs
-    monkeypatch.setattr(Probe, "costs", lambda *given: made.append(1) or costs(*given))
+    monkeypatch.setattr(
+        Probe, "costs", lambda *given, **named: made.append(1) or costs(*given, **named)
+    )
     monkeypatch.setattr(_calibration, "idle_cores", lambda: 0)
     return made
 

@@ -13,6 +13,10 @@ from pathlib import Path
 FOLDER = Path(__file__).parent
 LIBRARY = FOLDER / "libspecdec.so"
 FAILURE = FOLDER / "build-failure.txt"
+COMPILER_ADVICE = (
+    "Debian and Ubuntu: apt install build-essential; Fedora: dnf install gcc-c++; "
+    "macOS: xcode-select --install"
+)
 
 # Fusing a multiplication with an addition must be our choice, or the bits would be the compiler's.
 _FLAGS = ("-std=c++17", "-O2", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing")

@@ -4,9 +4,9 @@ import ctypes
 import functools
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from ctypes import c_bool, c_char_p, c_size_t, c_void_p
+from ctypes import c_bool, c_char_p, c_int32, c_size_t, c_void_p
 
 from specdec_cli._errors import BadInput
 from specdec_cli.backend import _library
@@ -15,9 +15,10 @@ from specdec_cli.backend.native import _build
 
 INSTRUCTION_SETS = ("avx512", "avx2", "scalar")  # Fastest first.
 _COPY_SHARE_OF_FREE = 0.7
+_CACHED_BYTES = 16 << 20  # A smaller draft does not wait for memory, so fewer bits gain nothing.
 _VARIABLE = "SPECDEC_ISA"
 _MATCHING = {"llama-cpp-python": "0.3.38", "ggml": "1.0.0"}
-_REINSTALL = "Reinstall specdec with a C++ compiler at hand"
+_REINSTALL = f"Reinstall specdec with a C++ compiler at hand ({_build.COMPILER_ADVICE})"
 # As `Functions` in graph/ggml.h. The first is a C++ function.
 _GGML_FUNCTIONS = (
     "_Z39ggml_backend_cpu_get_extra_buffer_typesv",
@@ -28,14 +29,16 @@ _GGML_FUNCTIONS = (
     "ggml_type_size",
     "ggml_row_size",
     "ggml_backend_buffer_name",
+    "ggml_get_type_traits",
 )
 _SIGNATURES = {  # The result, then the arguments.
     "sources": (c_char_p,),
     "attach": (c_bool, c_void_p),
     "runs": (c_bool, c_char_p),
-    "open": (c_void_p, c_char_p, c_size_t),
+    "open": (c_void_p, c_char_p, c_size_t, c_bool, c_bool),
     "close": (None, c_void_p),
     "use": (None, c_void_p),
+    "recall": (None, c_void_p, c_void_p, c_size_t),
     "left": (c_char_p, c_void_p),
     "copied_bytes": (c_size_t, c_void_p),
 }
@@ -77,10 +80,14 @@ def only_reference() -> bool:
 
 
 class NativeModel:
-    """What the library keeps for one model: up to `copy_bytes` of repacked weights."""
+    """What the library keeps for one model: up to `copy_bytes` of repacked weights.
 
-    def __init__(self, copy_bytes: int) -> None:
-        self._handle = _loaded().specdec_open(instruction_set().encode(), copy_bytes)
+    A draft may `requantize` that copy to 5 bits, and `trim` the unlikely rows of its head.
+    """
+
+    def __init__(self, copy_bytes: int, *, requantize: bool = False, trim: bool = False) -> None:
+        name = instruction_set().encode()
+        self._handle = _loaded().specdec_open(name, copy_bytes, requantize, trim)
         self.must_repack = copy_bytes > 0  # The first call does so.
 
     @contextmanager
@@ -92,6 +99,11 @@ class NativeModel:
         finally:
             _loaded().specdec_use(None)
 
+    def recall(self, tokens: Sequence[int]) -> None:
+        """Name the text of a cache that was restored, since a trimmed head depends on it."""
+        with _turn:
+            _loaded().specdec_recall(self._handle, (c_int32 * len(tokens))(*tokens), len(tokens))
+
     @property
     def left_to_llama_cpp(self) -> tuple[str, ...]:
         """The kinds of node so far whose bits may depend on the batch."""
@@ -102,14 +114,19 @@ class NativeModel:
         return int(_loaded().specdec_copied_bytes(self._handle))
 
     def close(self) -> None:
-        _loaded().specdec_close(self._handle)
-        self._handle = None
+        with _turn:
+            _loaded().specdec_close(self._handle)
+            self._handle = None
 
 
 def native_model(size_bytes: int, *, mapped: bool, draft: bool) -> NativeModel:
     # Unlike a mapped file, a copy cannot be paged out, so it must leave room to spare.
     fits = size_bytes < _COPY_SHARE_OF_FREE * available_memory()
-    return NativeModel(copy_bytes=2 * size_bytes if fits and mapped else 0)
+    return NativeModel(
+        copy_bytes=2 * size_bytes if fits and mapped else 0,
+        requantize=draft and size_bytes > _CACHED_BYTES,
+        trim=draft,
+    )
 
 
 @contextmanager

@@ -37,7 +37,17 @@ struct Tensor {
     }
 };
 
-constexpr int32_t FLAG_COMPUTE = 16;
+constexpr int32_t FLAG_INPUT = 1, FLAG_COMPUTE = 16;
+
+// The start of ggml_type_traits.
+struct TypeTraits {
+    const char* name;
+    int64_t block_columns, interleaved_columns;
+    size_t block_bytes;
+    bool quantized;
+    void (*to_float)(const void* stored, float* values, int64_t count);
+    void (*from_float)(const float* values, void* stored, int64_t count);
+};
 
 // ggml_compute_params
 struct Thread {
@@ -77,6 +87,7 @@ struct Functions {
     size_t (*type_size)(Type type);
     size_t (*row_size)(Type type, int64_t columns);
     const char* (*buffer_name)(void* buffer);
+    const TypeTraits* (*type_traits)(Type type);
 };
 
 inline Functions call;

@@ -1,15 +1,15 @@
 // The nodes of llama.cpp's graph that the kernels compute.
 #pragma once
 
+#include "graph/trimmed_head.h"
 #include "graph/weight_store.h"
 
 namespace specdec {
 
 // MUL_MAT, and MUL_MAT_ID, whose third source picks experts.
 bool covers_product(const Kernels& kernels, const ggml::Tensor& node);
-size_t plan_product(const Kernels& kernels, WeightStore& store, const ggml::Tensor& node,
-                    int threads);
-void compute_product(const Kernels& kernels, WeightStore& store, const ggml::Tensor& node,
+size_t plan_product(WeightStore& store, const ggml::Tensor& node, int threads);
+void compute_product(WeightStore& store, const TrimmedHead& head, const ggml::Tensor& node,
                      const ggml::Thread& thread, WorkQueue& queue);
 
 // FLASH_ATTN_EXT

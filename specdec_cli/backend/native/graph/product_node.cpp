@@ -88,32 +88,25 @@ struct Workspace {
     const size_t thread_bytes;
 };
 
-Matrices matrices_of(const Kernels& kernels, const ggml::Tensor& node) {
-    return {*node.src[0], *kernels.product(node.src[0]->type)};
-}
-
 }  // namespace
 
 bool covers_product(const Kernels& kernels, const ggml::Tensor& node) {
     const ggml::Tensor &weights = *node.src[0], &input = *node.src[1];
     const bool hinted = !node.src[2] && node.op_params[1];  // Such as a Hadamard transform.
-    return kernels.product(weights.type) && !weights.extra && !hinted &&
+    return kernels.product(weights.type) && weights.ne[0] && !weights.extra && !hinted &&
            weights.nb[0] == ggml::call.type_size(weights.type) && input.type == Type::F32 &&
            input.nb[0] == sizeof(float) && node.type == Type::F32 && node.nb[0] == sizeof(float);
 }
 
-size_t plan_product(const Kernels& kernels, WeightStore& store, const ggml::Tensor& node,
-                    int threads) {
-    const Matrices matrices = matrices_of(kernels, node);
-    store.reserve(matrices);
+size_t plan_product(WeightStore& store, const ggml::Tensor& node, int threads) {
+    const Matrices matrices = store.reserve(*node.src[0]);
     const Workspace space(node, matrices);
     return 64 + threads * space.thread_bytes + space.input_bytes;
 }
 
-void compute_product(const Kernels& kernels, WeightStore& store, const ggml::Tensor& node,
+void compute_product(WeightStore& store, const TrimmedHead& head, const ggml::Tensor& node,
                      const ggml::Thread& thread, WorkQueue& queue) {
-    Matrices matrices = matrices_of(kernels, node);
-    store.fetch(thread, queue, matrices);
+    const Matrices matrices = store.fetch(*node.src[0], thread, queue);
     const Workspace space(node, matrices);
     char* const own = first_line(thread.work) + thread.index * space.thread_bytes;
     const Schedule schedule(node, matrices, own);
@@ -146,12 +139,19 @@ void compute_product(const Kernels& kernels, WeightStore& store, const ggml::Ten
         const Batch& batch = schedule.batches[item / pieces];
         const int64_t begin = item % pieces * each, end = std::min(begin + each, matrices.strips);
         for (int64_t strip = begin; strip < end; strip++) {
+            const Rows rows = matrices.rows(batch.matrix, strip);
+            const int64_t first_row = strip * matrices.product.strip_rows;
+            float* const* outputs = schedule.outputs + batch.first_slot;
+            if (head.trims(node, first_row)) {
+                for (int token = 0; token < batch.tokens; token++) {
+                    std::fill_n(outputs[token] + first_row, rows.count, head.TRIMMED_LOGIT);
+                }
+                continue;
+            }
             const size_t offset = (batch.matrix * matrices.strips + strip) * matrices.strip_bytes;
             matrices.product.multiply(
-                {matrices.rows(batch.matrix, strip),
-                 matrices.packed ? matrices.packed + offset : nullptr, matrices.columns,
-                 inputs + batch.first_slot * space.slot_bytes, batch.tokens,
-                 schedule.outputs + batch.first_slot, strip * matrices.product.strip_rows});
+                {rows, matrices.packed ? matrices.packed + offset : nullptr, matrices.columns,
+                 inputs + batch.first_slot * space.slot_bytes, batch.tokens, outputs, first_row});
         }
     });
 }

@@ -13,34 +13,37 @@
 namespace specdec {
 namespace {
 
-enum class Role : char { UNSEEN, OTHER, ROW_BY_ROW, SOFTMAX, PRODUCT, ATTENTION };
+enum class Role : char { UNSEEN, OTHER, ROW_BY_ROW, LOOKUP, ROPE, SOFTMAX, PRODUCT, ATTENTION };
 
 // llama.cpp computes these for one token after another, each in a way that no batch can change.
-constexpr std::string_view ROW_BY_ROW[] = {
-    "NONE", "RESHAPE",  "VIEW",    "PERMUTE", "TRANSPOSE", "DUP",      "CPY",
-    "CONT", "CONCAT",   "REPEAT",  "PAD",     "FILL",      "GET_ROWS", "SET_ROWS",
-    "ADD",  "ADD_ID",   "SUB",     "MUL",     "DIV",       "SCALE",    "SQR",
-    "SQRT", "CLAMP",    "UNARY",   "GLU",     "NORM",      "RMS_NORM", "L2_NORM",
-    "ROPE", "SUM_ROWS", "ARGSORT", "TOP_K",   "SSM_CONV",  "SSM_SCAN", "GATED_DELTA_NET",
-};
+constexpr std::string_view ROW_BY_ROW =
+    " NONE RESHAPE VIEW PERMUTE TRANSPOSE DUP CPY CONT CONCAT REPEAT PAD FILL ARANGE SET_ROWS"
+    " ADD ADD_ID SUB MUL DIV SCALE SQR SQRT CLAMP UNARY GLU NORM RMS_NORM L2_NORM SUM_ROWS"
+    " ARGSORT TOP_K SSM_CONV SSM_SCAN GATED_DELTA_NET ";
 
-Role role_of(std::string_view name) {
+Role role_of(const std::string& name) {
     if (name == "MUL_MAT" || name == "MUL_MAT_ID") return Role::PRODUCT;
     if (name == "FLASH_ATTN_EXT") return Role::ATTENTION;
     if (name == "SOFT_MAX") return Role::SOFTMAX;
-    const bool listed = std::count(std::begin(ROW_BY_ROW), std::end(ROW_BY_ROW), name);
+    if (name == "GET_ROWS") return Role::LOOKUP;
+    if (name == "ROPE") return Role::ROPE;
+    const bool listed = ROW_BY_ROW.find(" " + name + " ") != ROW_BY_ROW.npos;
     return listed ? Role::ROW_BY_ROW : Role::OTHER;
 }
 
 class Model : public ggml::NodeHandler {
   public:
-    Model(const Kernels& kernels, size_t copy_bytes) : kernels_(kernels), store_(copy_bytes) {}
+    Model(const Kernels& kernels, size_t copy_bytes, bool requantize, bool trim)
+        : kernels_(kernels), trim_(trim), store_(kernels, copy_bytes, requantize) {}
 
     bool work_size(int threads, const ggml::Tensor* node, size_t& bytes) override {
         if (!(node->flags & ggml::FLAG_COMPUTE) || !node->ne[1] || !node->ne[2]) return false;
         const Role role = learn_role(*node);
+        if (trim_ && role == Role::LOOKUP) head_.see_lookup(*node);
+        if (trim_ && role == Role::ROPE) head_.see_rope(*node);
         if (role == Role::PRODUCT && covers_product(kernels_, *node)) {
-            bytes = plan_product(kernels_, store_, *node, threads);
+            if (trim_) head_.see_product(*node);
+            bytes = plan_product(store_, *node, threads);
             return true;
         }
         if (role == Role::ATTENTION && covers_attention(*node)) {
@@ -48,8 +51,8 @@ class Model : public ggml::NodeHandler {
             return true;
         }
         // A softmax with a mask is attention, whose sums depend on the length of the cache.
-        if (role == Role::SOFTMAX ? node->src[1] != nullptr : role != Role::ROW_BY_ROW)
-            note_left(*node, role);
+        const bool attends = role == Role::ATTENTION || (role == Role::SOFTMAX && node->src[1]);
+        if (attends || role == Role::PRODUCT || role == Role::OTHER) note_left(*node, role);
         return false;
     }
 
@@ -57,7 +60,7 @@ class Model : public ggml::NodeHandler {
         const auto op = static_cast<size_t>(node->op);
         const Role role = op < roles_.size() ? roles_[op] : Role::OTHER;
         if (role == Role::PRODUCT && covers_product(kernels_, *node)) {
-            compute_product(kernels_, store_, *node, *thread, queue_);
+            compute_product(store_, head_, *node, *thread, queue_);
             return true;
         }
         if (role == Role::ATTENTION && covers_attention(*node)) {
@@ -67,6 +70,7 @@ class Model : public ggml::NodeHandler {
         return false;
     }
 
+    TrimmedHead& head() { return head_; }
     const char* left() const { return left_.c_str(); }
     size_t copied_bytes() const { return store_.used_bytes(); }
 
@@ -85,7 +89,9 @@ class Model : public ggml::NodeHandler {
     }
 
     const Kernels& kernels_;
+    const bool trim_;
     WeightStore store_;
+    TrimmedHead head_;
     WorkQueue queue_;
     std::vector<Role> roles_;  // By operation.
     std::set<std::string> noted_;
@@ -129,12 +135,18 @@ EXPORTED bool specdec_attach(const ggml::Functions* functions) {
 
 EXPORTED bool specdec_runs(const char* instruction_set) { return kernels_named(instruction_set); }
 
-EXPORTED void* specdec_open(const char* instruction_set, size_t copy_bytes) {
-    return new Model(*kernels_named(instruction_set), copy_bytes);
+// The last two change the logits, so they are for drafts.
+EXPORTED void* specdec_open(const char* instruction_set, size_t copy_bytes, bool requantize,
+                            bool trim) {
+    return new Model(*kernels_named(instruction_set), copy_bytes, requantize, trim);
 }
 
 EXPORTED void specdec_close(void* model) { delete static_cast<Model*>(model); }
 EXPORTED void specdec_use(void* model) { offer.current = static_cast<Model*>(model); }
+
+EXPORTED void specdec_recall(void* model, const int32_t* tokens, size_t count) {
+    static_cast<Model*>(model)->head().recall(tokens, count);
+}
 
 // A line for each kind of node so far that llama.cpp computed, and whose bits a batch may change.
 EXPORTED const char* specdec_left(void* model) { return static_cast<Model*>(model)->left(); }
