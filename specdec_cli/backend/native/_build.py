@@ -13,6 +13,10 @@ from pathlib import Path
 FOLDER = Path(__file__).parent
 LIBRARY = FOLDER / "libspecdec.so"
 FAILURE = FOLDER / "build-failure.txt"
+# For compiling llama.cpp again. A wheel has it here, and a checkout at its root.
+LEAN_TOOLCHAIN = FOLDER / "lean.cmake"
+if not LEAN_TOOLCHAIN.exists():
+    LEAN_TOOLCHAIN = FOLDER.parents[2] / LEAN_TOOLCHAIN.name
 COMPILER_ADVICE = (
     "Debian and Ubuntu: apt install build-essential; Fedora: dnf install gcc-c++; "
     "macOS: xcode-select --install"
