@@ -12,19 +12,11 @@ from dataclasses import dataclass
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
 from specdec_cli.backend import _library
+from specdec_cli.backend._install import BUILD_SWITCH, built_backends, install_command
 from specdec_cli.backend._library import ggml
 
 _DISCRETE_GPU, _INTEGRATED_GPU = 1, 2  # ggml_backend_dev_type
 _KIND_OF_REGISTRY = {"mtl": "metal", "hip": "rocm"}
-_BUILD_SWITCH = {
-    "cuda": "GGML_CUDA",
-    "metal": "GGML_METAL",
-    "rocm": "GGML_HIP",
-    "vulkan": "GGML_VULKAN",
-    "sycl": "GGML_SYCL",
-    "opencl": "GGML_OPENCL",
-    "rpc": "GGML_RPC",
-}
 _CONNECT_SECONDS = 5
 
 
@@ -44,13 +36,27 @@ class Placement:
     """With no devices, the model runs on the CPU alone."""
 
     devices: tuple[Device, ...] = ()
-    layers: int = 0  # -1 is all of them.
+    layers: int = 0  # The last so many, of which the output is one. -1 is all of them.
+    cpu_experts: int = 0  # The experts of this many first layers stay on the CPU.
+    split: tuple[int, ...] = ()  # Layers on each device. Without it, llama.cpp goes by free memory.
 
     def __str__(self) -> str:
+        """Stored results are keyed by this, so it names all that can change a bit."""
         if not self.devices:
             return "cpu"
-        names = ", ".join(f"{device.kind} ({device.description})" for device in self.devices)
-        return names if self.layers < 0 else f"{names}, {self.layers} layers"
+        parts = [f"{device.kind} ({device.description})" for device in self.devices]
+        if self.layers >= 0:
+            parts.append(f"{self.layers} layers")
+        if self.split:
+            parts.append(f"split {'+'.join(map(str, self.split))}")
+        if self.cpu_experts:
+            parts.append(f"experts of {self.cpu_experts} layers on the CPU")
+        return ", ".join(parts)
+
+    @property
+    def has_gpu(self) -> bool:
+        """What stands behind an RPC server is unknown, so it counts as a CPU."""
+        return any(device.kind != "rpc" for device in self.devices)
 
 
 def place(device: str, layers: int, rpc: Sequence[str] = ()) -> Placement:
@@ -59,7 +65,7 @@ def place(device: str, layers: int, rpc: Sequence[str] = ()) -> Placement:
     if layers > 0 and not devices and device != "cpu":
         raise EnvironmentFailure(
             "GPU layers were asked for, but this build of llama.cpp sees no GPU.\n"
-            f"For one, reinstall: {install_command(idle_gpu() or 'cuda')}"
+            + remedy(idle_gpu() or "cuda")
         )
     return Placement(devices, layers) if devices and layers else Placement()
 
@@ -84,19 +90,19 @@ def idle_gpu() -> str | None:
     return next((kind for kind, tool in tools.items() if shutil.which(tool)), None)
 
 
-def install_command(kind: str) -> str:
-    switch = f'CMAKE_ARGS="-D{_BUILD_SWITCH[kind]}=ON"'
-    prefix = f"$env:{switch}; &" if sys.platform == "win32" else switch
-    # Under pipx, or in an environment that is not activated, a bare `pip` is another one's.
-    return (
-        f'{prefix} "{sys.executable}" -m pip install --force-reinstall --no-cache-dir --no-deps '
-        f"llama-cpp-python=={_library.llama.__version__}"
-    )
+def remedy(kind: str) -> str:
+    """What to do about a kind of device that is wanted and not seen."""
+    if kind in built_backends():
+        return (
+            f"It is built for {kind}, so check the driver and variables such as "
+            "CUDA_VISIBLE_DEVICES. -v shows llama.cpp's reason."
+        )
+    return f"To build it for {kind}: {install_command(kind)}"
 
 
 def check_device(device: str, rpc: Sequence[str]) -> None:
     """Refuse what could be no device on any machine."""
-    known = ["auto", "cpu", *(kind for kind in _BUILD_SWITCH if kind != "rpc")]
+    known = ["auto", "cpu", *(kind for kind in BUILD_SWITCH if kind != "rpc")]
     known += [name for gpu in accelerators() for name in (gpu.kind, gpu.name.lower())]
     if device not in known and device.rstrip("0123456789") not in known[2:]:
         raise BadInput(f"--device {device} is not one of: {', '.join(dict.fromkeys(known))}.")
@@ -116,10 +122,10 @@ def _local_devices(device: str) -> Sequence[Device]:
         return matching
     kind = device.rstrip("0123456789")
     present = ", ".join(["cpu", *(gpu.name for gpu in accelerators())])
-    remedy = f"\nTo build it in: {install_command(kind)}" if kind in _BUILD_SWITCH else ""
+    unseen = kind in BUILD_SWITCH and all(gpu.kind != kind for gpu in accelerators())
     raise EnvironmentFailure(
         f"--device {device}: this build of llama.cpp has no such device (it has: {present})."
-        + remedy
+        + (f"\n{remedy(kind)}" if unseen else "")
     )
 
 

@@ -13,14 +13,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from specdec_cli._errors import EnvironmentFailure
+from specdec_cli.backend._install import load_failure
 
 try:
     import llama_cpp
 except (ImportError, OSError, RuntimeError) as failure:
-    raise EnvironmentFailure(
-        f"llama-cpp-python did not load: {failure}\n"
-        "Reinstall it: pip install --force-reinstall --no-cache-dir llama-cpp-python==0.3.38"
-    ) from failure
+    raise EnvironmentFailure(load_failure(failure)) from failure
 
 Result = TypeVar("Result")
 

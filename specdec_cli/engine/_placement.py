@@ -14,7 +14,7 @@ def place_models(options: LoadOptions, reporter: Reporter) -> tuple[Placement, P
     if options.device == "auto" and (kind := _devices.idle_gpu()):
         reporter.notice(
             "This machine has a GPU that this build of llama.cpp cannot use. "
-            f"To use it: {_devices.install_command(kind)}"
+            + _devices.remedy(kind)
         )
     return target, draft
 
