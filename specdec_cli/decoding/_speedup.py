@@ -1,0 +1,45 @@
+"""Estimates an answer's speed-up over plain decoding, without running plain decoding."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from specdec_cli.decoding._costs import CostCurve, Costs
+from specdec_cli.decoding._records import Round
+
+# How firmly the calibrated steepness is held: (a call's noise / the steepness's error) squared.
+_FAITH_IN_STEEPNESS = (0.1 / 0.3) ** 2
+_STALL = 0.3  # In log seconds. Beyond this, a call says no more about the curve's shape.
+
+
+def estimated_speedup(costs: Costs, rounds: Iterable[Round]) -> float | None:
+    """Plain decoding's time for these tokens over the rounds' own. None without a decoded token.
+
+    The seconds all come from the answer's own calls, so a machine that has changed speed since
+    calibration gives the same ratio. `costs` only say what share of a call one token would take.
+    """
+    curve = CostCurve(costs)
+    calls: list[tuple[float, float, float]] = []  # Measured, calibrated, and one token's.
+    plain = spent = replay = 0.0
+    for each in rounds:
+        if each.index == 0:
+            continue
+        single = curve.seconds(1, each.position)
+        plain += len(each.tokens) * single
+        spent += each.draft_seconds + each.verify_seconds
+        # The last round's record leaves out the guesses after the end, so its width is not known.
+        if each.verify_seconds > 0 and (each.finish_reason in (None, "length") or not calls):
+            calibrated = curve.seconds(len(each.guesses) + 1, each.position) + replay
+            calls.append((each.verify_seconds, calibrated, single))
+        rolled_back = costs.replays and each.accepted < len(each.guesses)
+        replay = curve.seconds(len(each.tokens), each.position) if rolled_back else 0.0
+    if not calls:
+        return None
+    measured, expected, singles = np.array(calls).T
+    # Arithmetic and memory slow down apart, so wide calls may have drifted more than narrow ones.
+    width, drift = np.log(expected / singles), np.log(measured / expected)
+    spread = width - width.mean()
+    surprise = (drift - np.median(drift)).clip(-_STALL, _STALL)
+    steepening = spread @ surprise / (spread @ spread + _FAITH_IN_STEEPNESS)
+    level = measured.sum() / (expected * np.exp(steepening * width)).sum()
+    return float(level * plain / spent)
