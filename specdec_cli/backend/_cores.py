@@ -9,11 +9,12 @@ from pathlib import Path
 import psutil
 
 _CGROUPS = Path("/sys/fs/cgroup")
+_DEVICES = Path("/sys/devices")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 def usable_cores() -> int:
-    """Physical cores, within the affinity mask and any container quota."""
+    """Physical performance cores, within the affinity mask and any container quota."""
     limits = [_performance_cores(), _allowed_cpus(), cgroup_quota()]
     return min((limit for limit in limits if limit), default=os.cpu_count() or 1)
 
@@ -65,9 +66,25 @@ def _cgroups(membership: Path) -> set[Path]:
 
 
 def _performance_cores() -> int | None:
-    # Every thread waits for the slowest, so Apple's efficiency cores would only hold the rest up.
+    # Every thread waits for the slowest, so efficiency cores would only hold the rest up.
+    if sys.platform == "linux" and (count := fast_cores(os.sched_getaffinity(0))):
+        return count
     fast = _sysctl("hw.perflevel0.physicalcpu")
     return int(fast) if fast.isdigit() else psutil.cpu_count(logical=False)
+
+
+def fast_cores(allowed: set[int], devices: Path = _DEVICES) -> int | None:
+    """On Linux, the physical performance cores among `allowed`, if it has slower ones too."""
+    folders = {cpu: devices / "system" / "cpu" / f"cpu{cpu}" for cpu in allowed}
+    if listed := _read(devices / "cpu_core" / "cpus"):  # Intel's hybrid processors
+        spans = [span.split("-") for span in listed.split(",")]
+        fast = {cpu for cpu in allowed if any(int(s[0]) <= cpu <= int(s[-1]) for s in spans)}
+    else:  # Arm's big.LITTLE
+        capacity = {cpu: int(_read(folders[cpu] / "cpu_capacity") or 0) for cpu in allowed}
+        fast = {cpu for cpu in allowed if 2 * capacity[cpu] >= max(capacity.values())}
+    if not fast or (fast == allowed and not listed):
+        return None
+    return len({_read(folders[cpu] / "topology/thread_siblings_list") or cpu for cpu in fast})
 
 
 def _allowed_cpus() -> int | None:
