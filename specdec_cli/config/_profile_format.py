@@ -16,6 +16,8 @@ from specdec_cli.models._reference import anchored
 VERSION = 1
 MAX_PROFILE_BYTES = 2**20
 _KEYS = ("version", "description", "download_size", *Settings.model_fields)
+# No field says what type each value inside these has.
+_FREE_FORM = ("template_vars", "tools", "tool_choice", "json_schema")
 # Short names that the flags also have.
 _NEAREST = {"temp": "temperature", "model": "target", "k": "draft_tokens", "n": "max_tokens"}
 
@@ -104,8 +106,8 @@ class _Entries:
 
     def settings(self) -> dict[str, object]:
         given = {key: value for key, value in self._values.items() if key in Settings.model_fields}
-        if "template_vars" in given:
-            given["template_vars"] = with_types(given["template_vars"])
+        for key in given.keys() & _FREE_FORM:
+            given[key] = with_types(given[key])
         if found := first_problem(given):
             key, problem = found
             if given[key] is None:

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
 from specdec_cli.config._catalogue import models_named
+from specdec_cli.config._profile_format import names_draft_file
 from specdec_cli.config._profiles import list_profiles, load_profile, profile_path_for, save_profile
 from specdec_cli.config._settings import Settings
 from specdec_cli.models._resolve import check_sources
@@ -57,10 +58,10 @@ def test_a_version_1_file_keeps_its_meaning():
 
 def test_shipped_profiles_are_complete_and_the_default_comes_first(reporter):
     profiles = list_profiles(reporter)
-    assert (profiles[0].name, len(profiles), reporter.notices) == ("smollm2", 6, [])
+    assert (profiles[0].name, len(profiles), reporter.notices) == ("smollm2", 12, [])
     for profile in profiles:
         pair = Settings(**profile.values)
-        check_sources(pair.target + pair.draft)
+        check_sources(pair.target + (pair.draft if names_draft_file(pair) else ()))
         assert profile.shipped and profile.description and profile.download_bytes
 
 
@@ -179,3 +180,17 @@ def test_the_keyword_mtp_is_no_file(load, written):
     profile = load(f"target: own/repo\ndraft: {written}")
     assert profile.values["draft"] == ("mtp",)
     assert models_named(str(profile.path)) == [("target", ("own/repo",))]
+
+
+def test_schemas_and_tools_keep_their_types_when_read_and_saved(load):
+    values = load(
+        "json_schema: {maxItems: 3, uniqueItems: true, enum: [1.5, '2', no, null]}\n"
+        "tools: [{type: function, function: {name: add, strict: false}}]\n"
+        "tool_choice: required"
+    ).values
+    assert values == {
+        "json_schema": {"maxItems": 3, "uniqueItems": True, "enum": [1.5, "2", "no", None]},
+        "tools": ({"type": "function", "function": {"name": "add", "strict": False}},),
+        "tool_choice": "required",
+    }
+    assert load_profile(str(save_profile("typed", values, ""))).values == values
