@@ -36,7 +36,7 @@ def pull(
     ]
     paths = []
     for role, sources in wanted:
-        path = resolve(sources, role, offline=bool(offline), reporter=reporter)
+        path = resolve(sources, role, offline=bool(offline), reporter=reporter, repair=True)
         read_header(path, head_allowed=role != "target")
         paths.append(str(path))
         if not output.json:

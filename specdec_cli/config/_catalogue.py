@@ -12,10 +12,9 @@ from specdec_cli.config._pairs import check_pair, same_family
 from specdec_cli.config._profile_format import names_draft_file
 from specdec_cli.config._profiles import Profile, list_profiles, load_profile
 from specdec_cli.config._settings import Settings
+from specdec_cli.models._inventory import stored_models
 from specdec_cli.models._resolve import Role, check_sources, on_disk
-from specdec_cli.models.convert._store import converted_root
 from specdec_cli.models.gguf._header import Header, read_header
-from specdec_cli.models.hub._cache import cache_root
 
 Sources = tuple[str, ...]
 
@@ -57,8 +56,7 @@ def drafts_on_disk(target: Header, besides: Iterable[Header]) -> list[Sources]:
     paths = [
         *(on_disk(sources, "draft") for _, sources in _profile_drafts()),
         *target.path.parent.glob("*.gguf"),
-        *converted_root().rglob("*.gguf"),
-        *cache_root().glob("models--*/snapshots/**/*.gguf"),
+        *(model.path for model in stored_models()),
     ]
     found: dict[str, Header] = {}
     for path in filter(None, paths):

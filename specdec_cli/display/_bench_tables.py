@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from rich.filesize import decimal
+
 from specdec_cli.bench._report import ArmResult, Comparison, Figures, Report
 
 ABSENT = "-"
@@ -55,7 +57,7 @@ def facts(report: Report) -> dict[str, str]:
         f"{_counted(environment['threads'], 'thread')}"
     )
     if report.peak_memory_bytes:
-        lines["Peak memory"] = f"{_size(report.peak_memory_bytes)} resident, all arms together"
+        lines["Peak memory"] = f"{decimal(report.peak_memory_bytes)} resident, all arms together"
     lines["Versions"] = ", ".join(" ".join(pair) for pair in environment["versions"].items())
     return lines
 
@@ -169,11 +171,7 @@ def _noise_note(comparisons: Sequence[Comparison]) -> str:
 
 def _model(model: Mapping[str, Any]) -> str:
     quant = "" if str(model["quant"]).lower() in model["name"].lower() else f"{model['quant']}, "
-    return f"{model['name']} ({quant}{_size(model['size_bytes'])})"
-
-
-def _size(size: int) -> str:
-    return f"{size / 1e9:.2f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
+    return f"{model['name']} ({quant}{decimal(model['size_bytes'])})"
 
 
 def _counted(count: int, noun: str) -> str:

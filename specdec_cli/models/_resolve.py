@@ -8,6 +8,8 @@ from specdec_cli._errors import BadInput, SpecdecError
 from specdec_cli._reporter import Reporter
 from specdec_cli.models._local_source import LocalSource
 from specdec_cli.models._reference import DEFAULT_QUANTS, HubReference, Role, parse_reference
+from specdec_cli.models.convert._store import converted_root
+from specdec_cli.models.gguf._file import is_damaged_model
 from specdec_cli.models.hub._cache import offline_by_variable
 from specdec_cli.models.hub._source import HubSource
 
@@ -26,11 +28,22 @@ def on_disk(sources: Sequence[str], role: Role) -> Path | None:
     return next(filter(None, (_source(text, role).ready() for text in sources)), None)
 
 
-def resolve(sources: Sequence[str], role: Role, *, offline: bool, reporter: Reporter) -> Path:
-    """The model's only or first GGUF file, downloaded and converted if need be."""
-    if path := on_disk(sources, role):
-        return path
+def resolve(
+    sources: Sequence[str], role: Role, *, offline: bool, reporter: Reporter, repair: bool = False
+) -> Path:
+    """The model's only or first GGUF file, downloaded and converted if need be.
+
+    With `repair`, a download that has been damaged is fetched again.
+    """
     offline = offline or offline_by_variable()
+    for source in (_source(text, role) for text in sources):
+        if path := source.ready():
+            if repair and not offline and isinstance(source, HubSource) and is_damaged_model(path):
+                reporter.notice(f"{path} is damaged. Fetching it again.")
+                if path.is_relative_to(converted_root()):
+                    path.unlink()
+                return source.obtain(offline=False, reporter=reporter)
+            return path
     # Converting what is already here beats downloading what is listed before it.
     ordered = sorted(sources, key=lambda text: not _source(text, role).needs_no_request())
     for text, following in pairwise(ordered):

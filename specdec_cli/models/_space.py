@@ -3,14 +3,11 @@
 import shutil
 from pathlib import Path
 
+from rich.filesize import decimal as format_size
+
 from specdec_cli._errors import EnvironmentFailure
 
-
-def format_size(size: float) -> str:
-    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if size >= scale:
-            return f"{size / scale:.1f} {unit}"
-    return f"{size:.0f} bytes"
+__all__ = ["format_size", "require_space"]
 
 
 def require_space(folder: Path, needed: int, *, purpose: str, variable: str) -> None:

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from specdec_cli._errors import BadInput
+from specdec_cli.models.gguf._cache_size import kv_bytes_per_token
 from specdec_cli.models.gguf._header import read_header
 from tests.support import tiny_models
 from tests.support.tiny_models import CHATML, write_tiny_model
@@ -25,6 +26,30 @@ def test_the_header_agrees_with_the_reference_reader(tiny):
 def test_only_attention_layers_count_towards_the_cache(tmp_path, kind, layers):
     header = read_header(write_tiny_model(tmp_path / "m.gguf", kind))
     assert header.kv_bytes_per_token == layers * tiny_models.KV_HEADS * tiny_models.HEAD * 2 * 2
+
+
+@pytest.mark.parametrize(
+    ("keys", "values_cached"),
+    [
+        ({}, 6 * 4 * 1024),
+        ({"attention.sliding_window_pattern": 3}, 4 * (4 * 512 + 2 * 1024)),
+        (
+            {
+                "attention.sliding_window_pattern": (True, True, False, True, True, False),
+                "attention.head_count_kv": (16, 16, 4, 16, 16, 4),
+            },
+            4 * 16 * 512 + 2 * 4 * 1024,
+        ),
+        ({"attention.shared_kv_layers": 2}, 4 * 4 * 1024),
+        ({"full_attention_interval": 5, "nextn_predict_layers": 1}, 2 * 4 * 1024),
+    ],
+)
+def test_each_layer_counts_with_its_own_shape(keys, values_cached):
+    shape = {"block_count": 6, "attention.head_count": 32, "attention.head_count_kv": 4}
+    for part in ("key", "value"):
+        shape |= {f"attention.{part}_length": 512, f"attention.{part}_length_swa": 256}
+    metadata = {f"x.{key}": value for key, value in (shape | keys).items()}
+    assert kv_bytes_per_token(metadata, "x", head_only=False) == 2 * values_cached
 
 
 def test_the_fingerprint_follows_the_weights_and_not_the_file(tmp_path, tiny):

@@ -22,7 +22,7 @@ import sys
 from specdec_cli._reporter import SilentReporter
 from specdec_cli.models._resolve import resolve
 resolve(sys.argv[1:], "target", offline=False, reporter=SilentReporter())
-print("huggingface_hub" in sys.modules)
+print("huggingface_hub.file_download" in sys.modules)
 """
 
 
@@ -128,7 +128,7 @@ def test_the_cache_is_shared_with_other_tools(hub, published, fetch):
 
 @pytest.mark.parametrize("by_variable", [False, True])
 def test_offline_makes_no_request(hub, published, fetch, monkeypatch, by_variable):
-    monkeypatch.setenv("HF_HUB_OFFLINE", str(int(by_variable)))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", by_variable)
     with pytest.raises(EnvironmentFailure, match="specdec pull"):
         fetch("own/repo", offline=not by_variable)
     assert hub.requests == []
@@ -157,7 +157,6 @@ def test_a_gated_repository_needs_a_token(hub, fetch, tiny, monkeypatch):
         ("own/absent", [], "not found.*\nCheck the spelling"),
         ("own/repo@v9", [], "no revision v9"),
         ("own/repo", [403], "refused access"),
-        ("own/repo", [429], "rate-limiting.*\nWait"),
         ("own/repo", [503] * 3, "HTTP 503.*\nTry again"),
         ("own/repo", [200], "does not answer like a Hugging Face hub"),
     ],

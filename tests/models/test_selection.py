@@ -19,6 +19,7 @@ def chosen(stems, tag="", role="target"):
         ("m-Q8_0 m-UD-Q4_K_M", "", "m-UD-Q4_K_M"),
         ("m-Q6_K m-Q5_K_M mmproj-F16", "", "m-Q5_K_M"),
         ("model", "", "model"),
+        ("m-MTP-BF16 m-UD-Q8_K_XL", "", "m-UD-Q8_K_XL"),
         ("m.i1-Q4_K_S m.i1-Q4_K_M", ":i1-Q4_K_M", "m.i1-Q4_K_M"),
         ("m.Q4_K_M m.i1-Q4_K_M", ":i1-Q4_K_M", "m.i1-Q4_K_M"),
         ("m-MXFP4_MOE m-Q8_0", ":MXFP4", "m-MXFP4_MOE"),
@@ -46,6 +47,7 @@ def test_the_target_of_a_repository(stems, tag, expected):
         ("m-Q8_0 mtp-m", ":mtp", "mtp-m"),
         ("m-Q8_0 MTP/m-BF16-MTP MTP/m-Q8_0-MTP", ":mtp", "MTP/m-Q8_0-MTP"),
         ("dflash-m-F16 eagle3-m-F16 eagle3-m-Q8_0", ":eagle3-F16", "eagle3-m-F16"),
+        ("m-MTP-BF16 m-UD-Q8_K_XL", ":mtp", "m-MTP-BF16"),
         ("dflash-m-F16 dflash-m-Q8_0", "", "dflash-m-Q8_0"),
     ],
 )

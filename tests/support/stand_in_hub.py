@@ -35,6 +35,8 @@ class StandInHub(ThreadingHTTPServer):
         self.requests: list[str] = []
         self.downloads: list[str] = []
         self.next_statuses: list[int] = []  # answer the next requests with these
+        self.limited: dict[int, dict[str, str]] = {}  # 429 with these headers, by request number
+        self.on_request = lambda: None
         self.cut_downloads = 0  # drop this many connections half way
         self.stall_downloads = False  # send half, set `stalled`, and wait for `resume`
         self.silent = False  # answer nothing until `resume`
@@ -67,6 +69,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         hub, url = self.server, urlsplit(self.path)
         hub.requests.append(f"{self.command} {url.path}")
+        hub.on_request()
+        if len(hub.requests) in hub.limited:
+            return self._start(429, 0, hub.limited[len(hub.requests)])
         if hub.silent:
             hub.resume.wait()
         if hub.next_statuses:
@@ -149,7 +154,11 @@ def hub(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_CACHE", str(server.cache))
     monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    # No other program has downloaded anything.
+    monkeypatch.setenv("LLAMA_CACHE", str(tmp_path / "llama.cpp"))
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
     # The client read these when it was imported.
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(server.cache))
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(server.cache.parent / "token"))

@@ -12,6 +12,7 @@ from gguf import GGML_QUANT_SIZES
 
 from specdec_cli._errors import BadInput
 from specdec_cli.models._space import format_size
+from specdec_cli.models.gguf._shards import shard_names
 
 TOKENS_KEY = "tokenizer.ggml.tokens"
 MAX_HEADER_BYTES = 256 * 2**20
@@ -55,6 +56,18 @@ def read_gguf(path: Path) -> GgufFile:
         raise BadInput(f"{path} is truncated: {error}. {_AGAIN}") from None
     except _Corrupt as error:
         raise BadInput(f"{path} is corrupt: {error}. {_AGAIN}") from None
+
+
+def is_damaged(path: Path) -> bool:
+    try:
+        read_gguf(path)
+    except BadInput:
+        return True
+    return False
+
+
+def is_damaged_model(first: Path) -> bool:
+    return any(is_damaged(first.with_name(name)) for name in shard_names(first.name))
 
 
 def _check_kind(path: Path) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from gguf import LlamaFileType, TokenType
 
 from specdec_cli._errors import BadInput
+from specdec_cli.models.gguf._cache_size import kv_bytes_per_token
 from specdec_cli.models.gguf._file import TOKENS_KEY, GgufFile, read_gguf
 from specdec_cli.models.gguf._shards import model_stem, shard_names
 
@@ -68,7 +69,7 @@ def read_header(path: Path, *, head_allowed: bool = False) -> Header:
         layers=_count(metadata, f"{architecture}.block_count"),
         trained_context=trained_context,
         quant=_QUANT_NAMES.get(_count(metadata, "general.file_type", -1), "unknown"),
-        kv_bytes_per_token=_kv_bytes_per_token(metadata, architecture),
+        kv_bytes_per_token=kv_bytes_per_token(metadata, architecture, head_only=head_only == "MTP"),
         fingerprint=hashlib.sha256(b"".join(shard.digest for shard in shards)).hexdigest()[:16],
         tokenizer=_text(metadata, "tokenizer.ggml.model") or "none",
         chat_template=_text(metadata, "tokenizer.chat_template"),
@@ -127,27 +128,6 @@ def _refuse_unless_language_model(
     else:
         return
     raise BadInput(f"{path} is {found}. Name the language model's own GGUF file.")
-
-
-def _kv_bytes_per_token(metadata: dict[str, Any], architecture: str) -> int:
-    def count(key: str, default: int = 0) -> int:
-        return _count(metadata, f"{architecture}.{key}", default)
-
-    def per_layer(key: str) -> list[int]:
-        """A count that may be given once, or for each layer."""
-        value = metadata.get(f"{architecture}.{key}")
-        if isinstance(value, tuple):
-            return [item for item in value if isinstance(item, int)]
-        return [value] if isinstance(value, int) else []
-
-    heads = per_layer("attention.head_count") or [0]
-    kv_heads = per_layer("attention.head_count_kv") or heads
-    head_size = count("embedding_length") // max(1, *heads)
-    # Latent attention reads its values out of the cached keys.
-    values = 0 if count("attention.key_length_mla") else count("attention.value_length", head_size)
-    layers = count("block_count") // max(1, count("full_attention_interval"))
-    per_head = 2 * (count("attention.key_length", head_size) + values)
-    return per_head * layers * sum(kv_heads) // len(kv_heads)
 
 
 def _text(metadata: dict[str, Any], key: str) -> str | None:

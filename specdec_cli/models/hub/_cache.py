@@ -1,4 +1,8 @@
-"""Reads the Hugging Face cache by its documented layout, without the slow import of its client."""
+"""Where the hub's files lie on this machine, and what specdec notes about them.
+
+The client's own look-ups take a quarter of a second to import, so a model that is already on disk
+is found by the cache's documented layout. Downloading and deleting are left to the client.
+"""
 
 import json
 import os
@@ -11,41 +15,44 @@ from urllib.parse import quote
 from specdec_cli._storage import home, replacing
 from specdec_cli.models._reference import HubReference, stays_inside
 
+# CI systems leave unset variables empty, which the client would read as the current folder.
+for _name in ("HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "XDG_CACHE_HOME"):
+    if os.environ.get(_name) == "":
+        del os.environ[_name]
+
+from huggingface_hub import constants  # noqa: E402
+
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 def cache_root() -> Path:
-    variables = os.environ
-    hub_home = variables.get("HF_HOME") or Path(
-        variables.get("XDG_CACHE_HOME") or "~/.cache", "huggingface"
-    )
-    chosen = variables.get("HF_HUB_CACHE") or variables.get("HUGGINGFACE_HUB_CACHE")
-    return Path(os.path.expandvars(chosen or Path(hub_home, "hub"))).expanduser().resolve()
+    return Path(constants.HF_HUB_CACHE).resolve()
 
 
 def offline_by_variable() -> bool:
-    value = os.environ.get("HF_HUB_OFFLINE") or os.environ.get("TRANSFORMERS_OFFLINE") or ""
-    return value.upper() in ("1", "ON", "YES", "TRUE")
+    return constants.is_offline_mode()
 
 
-def repo_folder(repo: str) -> Path:
-    return cache_root() / f"models--{repo.replace('/', '--')}"
+def repo_folder(repo: str, root: Path | None = None) -> Path:
+    return (root or cache_root()) / f"models--{repo.replace('/', '--')}"
 
 
-def snapshot(repo: str, commit: str) -> Path:
-    return repo_folder(repo) / "snapshots" / commit
+def snapshot(repo: str, commit: str, root: Path | None = None) -> Path:
+    return repo_folder(repo, root) / "snapshots" / commit
 
 
 def files_in(folder: Path) -> list[str]:
     """The whole files of a snapshot: the client links a file only when it has all of it."""
-    return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
+    # Unlike Path's method, isfile does not raise for a file that may not be read.
+    files = filter(os.path.isfile, folder.rglob("*"))
+    return [path.relative_to(folder).as_posix() for path in files]
 
 
-def known_commits(reference: HubReference) -> list[str]:
+def known_commits(reference: HubReference, root: Path | None = None) -> list[str]:
     """The commits that the revision has stood for on this machine, the latest first."""
     if _COMMIT.fullmatch(reference.revision):
         return [reference.revision]
-    found = [*_commits_in(_ref_path(reference)), *_commits_in(_history_path(reference))]
+    found = [*_commits_in(_ref_path(reference, root)), *_commits_in(_history_path(reference))]
     return list(dict.fromkeys(found))
 
 
@@ -57,18 +64,14 @@ def remember(reference: HubReference, commit: str, *, is_current: bool) -> None:
     """
     if commit == reference.revision:
         return
-    history = dict.fromkeys([commit, *known_commits(reference)])
-    with suppress(OSError), replacing(_history_path(reference)) as scratch:
-        scratch.write_text("\n".join(history), encoding="ascii")
+    _write(_history_path(reference), "\n".join(dict.fromkeys([commit, *known_commits(reference)])))
     if is_current:
-        with suppress(OSError), replacing(_ref_path(reference)) as scratch:
-            scratch.write_text(commit, encoding="ascii")
+        _write(_ref_path(reference), commit)
 
 
 def remember_names(reference: HubReference, names: Iterable[str]) -> None:
     """Keep a repository's list of files: only that tells which of them is its default."""
-    with suppress(OSError), replacing(_names_path(reference)) as scratch:
-        scratch.write_text(json.dumps({"version": 1, "files": list(names)}), encoding="ascii")
+    _write(_names_path(reference), json.dumps({"version": 1, "files": list(names)}))
 
 
 def known_names(reference: HubReference) -> list[str]:
@@ -79,13 +82,39 @@ def known_names(reference: HubReference) -> list[str]:
     return []
 
 
+def write_receipt(path: Path) -> None:
+    """Note that specdec downloaded this file of a snapshot. Other programs share the cache."""
+    _write(receipt_path(path), _stamp(path))
+
+
+def is_our_download(path: Path) -> bool:
+    try:
+        return receipt_path(path).read_text(encoding="ascii") == _stamp(path)
+    except (OSError, ValueError):
+        return False
+
+
+def receipt_path(path: Path) -> Path:
+    return home() / "receipts" / "v1" / f"{path.relative_to(cache_root())}.txt"
+
+
+def _stamp(path: Path) -> str:
+    """Of the link and not its blob: it changes if another program makes the link anew."""
+    return str(path.lstat().st_mtime_ns)
+
+
+def _write(path: Path, text: str) -> None:
+    with suppress(OSError), replacing(path) as scratch:
+        scratch.write_text(text, encoding="ascii")
+
+
 def _names_path(reference: HubReference) -> Path:
     history = _history_path(reference)
     return home() / "listings" / history.parent.name / f"{history.name}.json"
 
 
-def _ref_path(reference: HubReference) -> Path:
-    return repo_folder(reference.repo) / "refs" / reference.revision
+def _ref_path(reference: HubReference, root: Path | None = None) -> Path:
+    return repo_folder(reference.repo, root) / "refs" / reference.revision
 
 
 def _history_path(reference: HubReference) -> Path:

@@ -3,8 +3,9 @@
 import logging
 import os
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -27,8 +28,16 @@ from specdec_cli._errors import EnvironmentFailure
 from specdec_cli._reporter import Advance, Reporter
 from specdec_cli.models._reference import HubReference, stays_inside
 from specdec_cli.models._space import require_space
-from specdec_cli.models.hub._cache import cache_root, repo_folder, snapshot
+from specdec_cli.models.gguf._file import is_damaged
+from specdec_cli.models.hub._cache import (
+    cache_root,
+    is_our_download,
+    repo_folder,
+    snapshot,
+    write_receipt,
+)
 from specdec_cli.models.hub._errors import explained
+from specdec_cli.models.hub._rate_limit import waiting_out_rate_limits
 
 Result = TypeVar("Result")
 
@@ -41,18 +50,18 @@ _MAX_PAGES = 100
 class HubRepository:
     """One revision of a repository. Making it lists the files."""
 
-    def __init__(self, reference: HubReference) -> None:
+    def __init__(self, reference: HubReference, reporter: Reporter) -> None:
         if "HF_HUB_VERBOSITY" not in os.environ:
             logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)
-        self._reference = reference
+        self._reference, self._reporter = reference, reporter
         self._endpoint = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
-        with explained(reference, self._endpoint):
+        with self._asking():
             self.sizes = self._list()
 
     def commit_of(self, name: str) -> str:
         """The commit that `name` is served from. A gated repository refuses only here."""
         reference = self._reference
-        with explained(reference, self._endpoint):
+        with self._reporter.task(f"Looking up {name}"), self._asking():
             url = hf_hub_url(
                 reference.repo, name, revision=reference.revision, endpoint=self._endpoint
             )
@@ -65,7 +74,7 @@ class HubRepository:
                 raise ValueError("it names no commit")
             return metadata.commit_hash
 
-    def download(self, names: Sequence[str], commit: str, label: str, reporter: Reporter) -> None:
+    def download(self, names: Sequence[str], commit: str, label: str) -> None:
         """Bring `names` into the snapshot of `commit`."""
         repo = self._reference.repo
         for name in names:
@@ -74,24 +83,56 @@ class HubRepository:
                     f"{repo} lacks {name}, one of the files of this model.\n"
                     "Choose another quantization or repository, or tell its publisher."
                 )
-        with explained(self._reference, self._endpoint):
-            missing = [name for name in names if not (snapshot(repo, commit) / name).exists()]
+        folder = snapshot(repo, commit)
+        with self._asking():
+            missing = [name for name in names if not self._is_sound(folder / name, name)]
             if not missing:
                 return
             _remove_abandoned_downloads(repo)
             total = sum(self.sizes[name] for name in missing)
             purpose = f"Downloading {label}"
             require_space(cache_root(), total, purpose=purpose, variable="HF_HUB_CACHE")
-            with reporter.task(purpose, total, "bytes") as advance:
+            with self._reporter.task(purpose, total, "bytes") as advance:
                 for name in missing:
-                    hf_hub_download(
-                        repo,
-                        name,
-                        revision=commit,
-                        cache_dir=cache_root(),
-                        endpoint=self._endpoint,
-                        tqdm_class=_progress_class(advance),
-                    )
+                    self._fetch(name, commit, advance)
+
+    def _fetch(self, name: str, commit: str, advance: Advance) -> None:
+        path, received = snapshot(self._reference.repo, commit) / name, 0.0
+        ours = not path.exists() or is_our_download(path)
+
+        def count(amount: float) -> None:
+            nonlocal received
+            received += amount
+            advance(amount)
+
+        # The client trusts any blob that it finds, though its link was deleted for being damaged.
+        for force in (False, True):
+            hf_hub_download(
+                self._reference.repo,
+                name,
+                revision=commit,
+                cache_dir=cache_root(),
+                endpoint=self._endpoint,
+                force_download=force,
+                tqdm_class=_progress_class(count),
+            )
+            if received or self._is_sound(path, name):
+                break
+        if ours:
+            write_receipt(path)
+
+    def _is_sound(self, path: Path, name: str) -> bool:
+        if not path.exists() or path.stat().st_size != self.sizes[name]:
+            return False
+        return path.suffix.lower() != ".gguf" or not is_damaged(path)
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        with (
+            explained(self._reference, self._endpoint),
+            waiting_out_rate_limits(self._endpoint, self._reporter),
+        ):
+            yield
 
     def _list(self) -> dict[str, int]:
         """list_repo_tree has no timeout, and retries in silence for up to minutes."""
@@ -123,14 +164,14 @@ def _get(url: str) -> Any:
 
 
 def _retried(request: Callable[[], Result]) -> Result:
-    """Repeat after a server error or a dropped connection, which often pass at once."""
+    """Repeat after a server error, a dropped connection, or a rate limit that was waited out."""
     for pause in RETRY_PAUSES:
         try:
             return request()
         except (httpx.ReadError, httpx.RemoteProtocolError):
             pass
         except HfHubHTTPError as error:
-            if error.response.status_code < 500:
+            if error.response.status_code < 500 and error.response.status_code != 429:
                 raise
         time.sleep(pause)
     return request()

@@ -56,7 +56,7 @@ def select_gguf(
     wanted = (quant,) if quant else DEFAULT_QUANTS[role][: None if whole_list else 1]
     matches = next(filter(None, (_matching(models, tag) for tag in wanted)), None)
     if not matches and not quant and whole_list:
-        matches = models[:1]
+        matches = _without_mtp(models)[:1]
     if not matches:
         present = sorted({quant_of(name) or name for name in models})
         raise BadInput(
@@ -71,6 +71,16 @@ def select_gguf(
     # Some publishers offer the same model both whole and split.
     return min(
         map(shard_names, matches), key=lambda files: (set(files) - set(names) != set(), len(files))
+    )
+
+
+def names_head(reference: HubReference) -> bool:
+    """Whether the reference alone shows that it means a draft head."""
+    name = reference.file or ""
+    return bool(
+        _HEAD_TAG.fullmatch(reference.quant or "")
+        or _SURELY_HEAD.search(name)
+        or _LIKELY_HEAD.search(name)
     )
 
 
@@ -100,6 +110,8 @@ def _heads(models: list[str], kind: str, reference: HubReference, role: Role) ->
         if whole := [name for name in named if not _SURELY_HEAD.search(name)]:
             return whole
         raise _not_a_target(f"{reference.repo}:{reference.quant} names a draft head")
+    if not heads and len(named) < len(models):
+        heads = named
     if not heads:
         raise BadInput(
             f"{reference.repo} has no {kind} head in a file of its own. "
@@ -121,8 +133,12 @@ def _matching(models: list[str], tag: str) -> list[str]:
         or [name for name in models if quant_of(name) in (f"UD-{tag}", f"{tag}_MOE")]
         or [name for name in models if words.search(name)]
     )
-    # X-Q8_0-mtp.gguf beside X-Q8_0.gguf is either its head or the same model with a head.
-    return [name for name in matches if "mtp" not in name.lower()] or matches
+    return _without_mtp(matches)
+
+
+def _without_mtp(names: list[str]) -> list[str]:
+    """X-Q8_0-mtp.gguf beside X-Q8_0.gguf is either its head or the same model with a head."""
+    return [name for name in names if "mtp" not in name.lower()] or names
 
 
 def _spelled_one_way(quant: str) -> str:

@@ -3,14 +3,20 @@
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
 from specdec_cli._reporter import Reporter
 from specdec_cli.models._reference import DEFAULT_QUANTS, HubReference, Role
 from specdec_cli.models.convert._safetensors import INDEX_FILE, SINGLE_FILE, weight_files
 from specdec_cli.models.convert._store import path_for_repo
+from specdec_cli.models.gguf._file import is_damaged_model
 from specdec_cli.models.hub import _cache
+from specdec_cli.models.hub._copies import Files, copies_of
 from specdec_cli.models.hub._selection import gguf_models, select_gguf
+
+if TYPE_CHECKING:
+    from specdec_cli.models.hub._client import HubRepository
 
 _REQUIRED_FILES = ("config.json", "tokenizer.json")
 _TEMPLATE_FILES = ("tokenizer_config.json", "chat_template.jinja", "chat_template.json")
@@ -29,17 +35,10 @@ class HubSource:
             converted = path_for_repo(reference.repo, commit, self._quant)
             if not reference.file and converted.is_file():
                 return converted
-            folder = _cache.snapshot(reference.repo, commit)
-            if name := self._complete_among(_cache.files_in(folder)):
-                return folder / name
-        return None
-
-    def _complete_among(self, present: Collection[str]) -> str | None:
-        for names, whole_list in ((present, False), (_cache.known_names(self._reference), True)):
-            with suppress(BadInput):
-                shards = select_gguf(names, self._reference, self._role, whole_list=whole_list)
-                if all(shard in present for shard in shards):
-                    return shards[0]
+        listed = _cache.known_names(reference)
+        for files in copies_of(reference):
+            if path := self._among(files, files, whole_list=False) or self._among(files, listed):
+                return path
         return None
 
     def needs_no_request(self) -> bool:
@@ -49,26 +48,49 @@ class HubSource:
         if commit := self._cached_checkpoint():
             _cache.remember(self._reference, commit, is_current=False)
             return self._convert(commit, reporter)
-        if offline:
-            raise EnvironmentFailure(
-                f"{self._reference.repo} ({self._reference.file or self._quant}) is not on disk, "
-                "and downloads are off.\n"
-                "Run `specdec pull` for it first, without --offline and HF_HUB_OFFLINE."
-            )
-        return self._download(reporter)
+        try:
+            if offline:
+                raise EnvironmentFailure(
+                    f"{self._reference.repo} ({self._reference.file or self._quant}) is not on "
+                    "disk, and downloads are off.\n"
+                    "Run `specdec pull` for it first, without --offline and HF_HUB_OFFLINE."
+                )
+            hub = self._look_up(reporter)
+        except EnvironmentFailure as failure:
+            # Another program may have fetched the repository's default, whichever that is.
+            found = (self._among(files, files) for files in copies_of(self._reference))
+            path = next(filter(None, found), None)
+            if path is None or _cache.known_names(self._reference) or is_damaged_model(path):
+                raise
+            reporter.notice(f"{str(failure).splitlines()[0]} Using {path}.")
+            return path
+        return self._download(hub, reporter)
 
-    def _download(self, reporter: Reporter) -> Path:
-        from specdec_cli.models.convert._convert import check_convertible
-        from specdec_cli.models.hub._client import HubRepository
+    def _among(
+        self, files: Files, names: Collection[str], *, whole_list: bool = True
+    ) -> Path | None:
+        """The model that the reference picks from `names`, if `files` has all of it."""
+        with suppress(BadInput):
+            shards = select_gguf(names, self._reference, self._role, whole_list=whole_list)
+            if all(shard in files for shard in shards):
+                return files[shards[0]]
+        return None
 
+    def _look_up(self, reporter: Reporter) -> "HubRepository":
+        with reporter.task(f"Looking up {self._reference.repo}"):
+            from specdec_cli.models.hub._client import HubRepository
+
+            return HubRepository(self._reference, reporter)
+
+    def _download(self, hub: "HubRepository", reporter: Reporter) -> Path:
         reference = self._reference
-        with reporter.task(f"Looking up {reference.repo}"):
-            hub = HubRepository(reference)
         if reference.file or gguf_models(hub.sizes):
             shards = select_gguf(hub.sizes, reference, self._role)
             _cache.remember_names(reference, hub.sizes)
+            if (path := self.ready()) and not is_damaged_model(path):
+                return path
             commit = hub.commit_of(next(shard for shard in shards if shard in hub.sizes))
-            hub.download(shards, commit, Path(shards[0]).name, reporter)
+            hub.download(shards, commit, Path(shards[0]).name)
             _cache.remember(reference, commit, is_current=True)
             return _cache.snapshot(reference.repo, commit) / shards[0]
 
@@ -80,9 +102,12 @@ class HubSource:
         commit = hub.commit_of("config.json")
         folder = _cache.snapshot(reference.repo, commit)
         small = [n for n in (*_REQUIRED_FILES, *_TEMPLATE_FILES, INDEX_FILE) if n in hub.sizes]
-        hub.download(small, commit, f"the tokenizer of {self._name}", reporter)
-        check_convertible(folder, self._quant, reference.repo)
-        hub.download([path.name for path in weight_files(folder)], commit, self._name, reporter)
+        hub.download(small, commit, f"the tokenizer of {self._name}")
+        with reporter.task(f"Checking that {self._name} can be converted"):
+            from specdec_cli.models.convert._convert import check_convertible
+
+            check_convertible(folder, self._quant, reference.repo)
+        hub.download([path.name for path in weight_files(folder)], commit, self._name)
         _cache.remember(reference, commit, is_current=True)
         return self._convert(commit, reporter)
 
