@@ -8,6 +8,7 @@ from specdec_cli import __version__
 from specdec_cli.commands._bench import bench
 from specdec_cli.commands._doctor import doctor
 from specdec_cli.commands._generate import generate
+from specdec_cli.commands._models import models
 from specdec_cli.commands._parsing import StrictCommand
 from specdec_cli.commands._profiles import profiles
 from specdec_cli.commands._pull import pull
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for _command in (generate, bench, verify, tune, pull, profiles, doctor):
+for _command in (generate, bench, verify, tune, pull, models, profiles, doctor):
     app.command(cls=StrictCommand)(_command)
 
 

@@ -2,23 +2,37 @@ from typing import Annotated
 
 import typer
 
-from specdec_cli.commands._options import OutputOptions, WholeVariables, command
+from specdec_cli._errors import BadInput
+from specdec_cli.commands._options import OutputOptions, command
 
-models = typer.Typer(name="models")
 
-
-@models.callback(invoke_without_command=True)
 @command
-def _list(*, context: typer.Context, output: OutputOptions) -> None:
-    """List the GGUF models on disk, with their sizes and origins.
+def models(
+    *,
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[rm MODEL]", help="MODEL is as listed, or as --target takes it."),
+    ] = None,
+    output: OutputOptions,
+) -> None:
+    """List the GGUF models on disk, or remove one that specdec downloaded or converted.
 
     Examples:
       specdec models
       specdec models rm Qwen/Qwen3-8B-GGUF:Q4_K_M
     """
-    if context.invoked_subcommand:
-        context.obj = output
-        return
+    match words or []:
+        case [] | ["list" | "ls"]:
+            _list(output)
+        case ["rm", name]:
+            _remove(name, output)
+        case ["rm", *_]:
+            raise BadInput("`models rm` takes one model. `specdec models` lists their names.")
+        case _:
+            raise BadInput("Write `specdec models` to list, or `specdec models rm MODEL`.")
+
+
+def _list(output: OutputOptions) -> None:
     from specdec_cli.display._console import print_json
     from specdec_cli.display._stored_models import print_models
     from specdec_cli.models._inventory import stored_models
@@ -40,27 +54,13 @@ def _list(*, context: typer.Context, output: OutputOptions) -> None:
         print_models(listed)
 
 
-@models.command("rm", cls=WholeVariables)
-@command
-def _remove(
-    *,
-    context: typer.Context,
-    name: Annotated[
-        str, typer.Argument(metavar="MODEL", help="As `specdec models` or --target names it.")
-    ],
-    output: OutputOptions,
-) -> None:
-    """Remove a model that specdec downloaded or converted. Other programs' files are left alone.
-
-    Example:
-      specdec models rm Qwen/Qwen3-8B-GGUF:Q4_K_M
-    """
+def _remove(name: str, output: OutputOptions) -> None:
     from specdec_cli.display._console import print_json
     from specdec_cli.display._stored_models import print_removal
     from specdec_cli.models._removal import removable, remove
 
     removal = remove(removable(name))
-    if output.json or context.obj.json:
+    if output.json:
         print_json(vars(removal) | {"paths": list(map(str, removal.paths))})
     else:
         print_removal(removal)

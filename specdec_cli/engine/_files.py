@@ -64,7 +64,8 @@ def find_files(
     drafts = {}
     for sources in wanted:
         draft = read_header(resolve(sources, "draft", offline=options.offline, reporter=reporter))
-        check_pair(target, draft)
+        if notice := check_pair(target, draft):
+            reporter.notice(notice)
         if draft.size_bytes > target.size_bytes:
             reporter.notice(
                 f"The draft {draft.name} is larger than the target {target.name}, "

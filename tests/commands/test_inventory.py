@@ -40,3 +40,15 @@ def test_doctor_describes_a_pair(specdec, pair, tiny_target, tiny_draft):
     )
     assert list(found["cost_curve"])[-1] == str(found["widths"][-1])
     assert "Cost of one call" in specdec("doctor", *pair)[0]
+
+
+def test_models_lists_a_download_and_removes_it(specdec, hub, tiny_target, specdec_home):
+    hub.publish("owner/tiny", {"tiny-Q4_K_M.gguf": tiny_target})
+    home = {"env": {"SPECDEC_HOME": str(specdec_home)}}
+    [path] = specdec.json("pull", "owner/tiny", **home)["paths"]
+    listed = specdec.json("models", **home)["models"]
+    [ours] = [model for model in listed if model["path"] == path]
+    assert ours["size_bytes"] == tiny_target.stat().st_size
+    assert "takes one model" in specdec("models", "rm", code=2, **home)[1]
+    assert "which freed" in specdec("models", "rm", ours["name"], **home)[0]
+    assert not Path(path).exists()

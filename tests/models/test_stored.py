@@ -17,7 +17,7 @@ from tests.support.tiny_checkpoints import write_checkpoint
 from tests.support.tiny_models import write_tiny_model
 
 app = typer.Typer()
-app.add_typer(models)
+app.command()(models)
 app.command()(pull)
 
 
