@@ -22,8 +22,7 @@ def home() -> Path:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` only if the block finishes."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    _remove_abandoned(path)
-    scratch = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    scratch = _scratch_for(path)
     try:
         yield scratch
         with scratch.open("rb+") as written:
@@ -31,6 +30,18 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def check_writable(path: Path) -> None:
+    """Raise the OSError that `replacing` would meet."""
+    scratch = _scratch_for(path)
+    scratch.touch()
+    scratch.unlink()
+
+
+def _scratch_for(path: Path) -> Path:
+    _remove_abandoned(path)
+    return path.with_name(f"{path.name}.{os.getpid()}.partial")
 
 
 def _remove_abandoned(path: Path) -> None:

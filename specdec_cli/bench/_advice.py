@@ -1,6 +1,11 @@
 """What the figures mean for the user: one recommendation, and any warnings."""
 
-from specdec_cli.bench._report import ArmResult, contenders
+from collections.abc import Mapping
+
+from specdec_cli.bench._baseline import pairs_of
+from specdec_cli.bench._report import ArmResult, Comparison, GateResult, Lead, contenders
+from specdec_cli.bench._server import ServerFacts
+from specdec_cli.models.gguf._shards import model_stem
 
 
 def recommend(arms: list[ArmResult]) -> str:
@@ -12,22 +17,17 @@ def recommend(arms: list[ArmResult]) -> str:
             f"Plain decoding against itself read {measured[0].text}, "
             "which shows the noise of this machine."
         )
-    sound = [arm for arm in measured if arm.identical or not arm.must_be_identical]
-    if not sound:
+    choices = _ranked(arms)
+    if not choices:
         return "Do not rely on speculation here: it changed the output (see `specdec verify`)."
-    # Quality is never traded for speed on the user's behalf while there is another choice.
-    choices = [arm for arm in sound if arm.lossless] or sound
-    clear_wins = [arm for arm in choices if arm.verdict == "faster"]
-    if clear_wins:
-        return _use(_fastest(clear_wins))
-    unclear = [arm for arm in choices if arm.verdict == "unclear"]
-    if unclear:
-        best = _fastest(unclear)
+    best, lead = choices[0], lead_of(arms)
+    if best.verdict == "faster":
+        return _use(best) + (f" {lead_in_words(lead)}" if lead else "")
+    if best.verdict == "unclear":
         return (
             f"The noise is too large to tell whether {best.name} helps, at {best.text}: "
             "measure again with more --runs."
         )
-    best = _fastest(choices)
     outcome = "a slowdown" if best.verdict == "slower" else "no gain"
     return (
         f"Do not use {'this draft' if len(choices) == 1 else 'these settings'}: "
@@ -35,11 +35,38 @@ def recommend(arms: list[ArmResult]) -> str:
     )
 
 
-def warnings_about(arms: list[ArmResult]) -> list[str]:
-    warnings = []
+def lead_of(arms: list[ArmResult]) -> Lead | None:
+    """Paired directly: two intervals against plain decoding may overlap though one arm leads."""
+    match _ranked(arms):
+        case [best, *others] if others:
+            second = max(others, key=lambda arm: arm.speedup or 0.0)
+            comparison = Comparison.of(pairs_of(best.samples, second.samples))
+            return Lead(**vars(comparison), best=best.name, runner_up=second.name)
+    return None
+
+
+def lead_in_words(lead: Lead) -> str:
+    rival, ratio = f"the runner-up, {lead.runner_up}", f"at {lead.text} its speed"
+    return {
+        "faster": f"It beats {rival}, {ratio}.",
+        "same": f"It ties with {rival}, {ratio}.",
+        "slower": f"It is behind {lead.runner_up}, {ratio}, whose own gain is less certain.",
+        "unclear": f"Whether it beats {rival}, is unclear {ratio}: more --runs would tell.",
+    }[lead.verdict]
+
+
+def warnings_about(
+    arms: list[ArmResult], gates: list[GateResult], servers: Mapping[str, ServerFacts]
+) -> list[str]:
+    warnings = [
+        f"{gate.gate} passed, but is inconclusive: {gate.arm} {gate.message}."
+        for gate in gates
+        if not gate.conclusive
+    ]
     for arm in arms:
         # llama-server does not say whether it was given a draft, so its name has to.
-        meant_to_draft = arm.kind == "server" and "plain" not in arm.name.lower()
+        is_llama_server = arm.name in servers and not servers[arm.name].is_specdec
+        meant_to_draft = is_llama_server and "plain" not in arm.name.lower()
         if meant_to_draft and arm.decoded_tokens and not arm.drafted:
             warnings.append(
                 f"The server {arm.name} drafted nothing. llama-server ignores a draft model "
@@ -50,8 +77,25 @@ def warnings_about(arms: list[ArmResult]) -> list[str]:
     return warnings
 
 
-def _fastest(arms: list[ArmResult]) -> ArmResult:
-    return max(arms, key=lambda arm: arm.speedup or 0.0)
+def other_models(target: str, servers: Mapping[str, ServerFacts]) -> list[str]:
+    return [
+        f"The server {name} runs {facts.model}, and the target is {target}. "
+        "The comparison holds only if they are the same model."
+        for name, facts in servers.items()
+        if facts.model and model_stem(facts.model) != target
+    ]
+
+
+def _ranked(arms: list[ArmResult]) -> list[ArmResult]:
+    """Those that could be recommended: clear wins first, then possible ones, each by speed."""
+    measured = [arm for arm in contenders(arms) if arm.speedup is not None]
+    sound = [arm for arm in measured if arm.identical or not arm.must_be_identical]
+    # Quality is never traded for speed on the user's behalf while there is another choice.
+    return sorted(
+        [arm for arm in sound if arm.lossless] or sound,
+        key=lambda arm: (arm.verdict == "faster", arm.verdict == "unclear", arm.speedup or 0.0),
+        reverse=True,
+    )
 
 
 def _use(arm: ArmResult) -> str:

@@ -14,12 +14,13 @@ from specdec_cli._errors import BadInput
 from specdec_cli._json import SCHEMA
 from specdec_cli._textfiles import read_text
 from specdec_cli.bench._arms import PLAIN_ARM
-from specdec_cli.bench._environment import WORKLOAD_SETTINGS
+from specdec_cli.bench._environment import PLACEMENT_SETTINGS, WORKLOAD_SETTINGS
 from specdec_cli.bench._report import Sample
 from specdec_cli.bench._statistics import Pair
+from specdec_cli.config._settings import Request
 
 MAX_BASELINE_BYTES = 64 * 2**20
-_HARDWARE = ("processor", "device", "threads")
+_HARDWARE = ("processor", "system", "device", "threads")
 _RENEW = "Make a new one with `specdec bench --export FILE.json`."
 
 
@@ -110,14 +111,14 @@ class Baseline:
     def pairs(self, name: str) -> list[Pair]:
         return pairs_of(self.arm(name).samples, self.arm(PLAIN_ARM).samples)
 
-    def check_workload(self, workload: Mapping[str, Any]) -> None:
-        """Refuse other prompts or other sampling."""
-        old = self.contents.environment
-        differences = [
-            *_prompt_differences(old.prompts, _Prompts.model_validate(workload["prompts"])),
-            *_setting_differences(old.settings, workload["settings"]),
-        ]
-        if differences:
+    def check_prompts(self, workload: Mapping[str, Any]) -> None:
+        new = _Prompts.model_validate(workload["prompts"])
+        if differences := _prompt_differences(self.contents.environment.prompts, new):
+            raise self._refusal("; ".join(differences))
+
+    def check_settings(self, workload: Mapping[str, Any]) -> None:
+        old = self.contents.environment.settings
+        if differences := _setting_differences(old, workload["settings"]):
             raise self._refusal("; ".join(differences))
 
     def check_models(self, environment: Mapping[str, Any], arms: Sequence[str]) -> None:
@@ -129,19 +130,22 @@ class Baseline:
             if self.arm(name).speedup is None:
                 raise self._refusal(f"its arm `{name}` has no speed-up")
 
-    def hardware_warnings(self, environment: Mapping[str, Any]) -> list[str]:
-        old = self.contents.environment.model_extra or {}
-        differences = [
-            f"{key} {old.get(key)} there and {environment.get(key)} here"
-            for key in _HARDWARE
-            if old.get(key) != environment.get(key)
-        ]
-        if not differences:
-            return []
-        return [
-            f"The baseline {self.path} comes from other hardware ({'; '.join(differences)}). "
-            "Speed-ups depend on it, so a change may not be a regression."
-        ]
+    def warnings(self, environment: Mapping[str, Any]) -> list[str]:
+        """What else differs that a speed-up depends on. To gate on an upgrade is a fair use."""
+        old = _conditions(self.contents.environment.model_dump())
+        warnings = []
+        for kind, facts in _conditions(environment).items():
+            differences = [
+                f"{name} {old[kind][name]} there and {value} here"
+                for name, value in facts.items()
+                if old[kind].get(name, value) != value
+            ]
+            if differences:
+                warnings.append(
+                    f"The baseline {self.path} comes from other {kind} ({'; '.join(differences)}). "
+                    "Speed-ups depend on that, so it may show a regression or hide one."
+                )
+        return warnings
 
     def _refusal(self, reason: str) -> BadInput:
         return BadInput(f"Cannot compare with the baseline {self.path}: {reason}.\n{_RENEW}")
@@ -160,6 +164,19 @@ def pairs_of(
         )
         for sample, reference in zip(samples, references, strict=True)
     ]
+
+
+def _conditions(environment: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    def among(facts: object, names: Sequence[str]) -> dict[str, Any]:
+        return {name: facts[name] for name in names if isinstance(facts, Mapping) and name in facts}
+
+    kernels = among(environment, ["kernels", "widths", "striped"])
+    return {
+        "hardware": among(environment, _HARDWARE),
+        "kernels": kernels | among(environment.get("build"), ["features"]),
+        "versions": among(environment.get("versions"), ["specdec", "llama-cpp-python"]),
+        "settings": among(environment["settings"], PLACEMENT_SETTINGS),
+    }
 
 
 def _model_differences(old: _Environment, new: _Environment) -> list[str]:
@@ -187,9 +204,12 @@ def _prompt_differences(old: _Prompts, new: _Prompts) -> list[str]:
 
 
 def _setting_differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    old = Request().model_dump(mode="json") | dict(old)  # An older file lacks the newer settings.
     ignored = {"seed"} if new["temperature"] == 0 else set()
+    if "off" not in (old["reasoning"], new["reasoning"]):
+        ignored.add("reasoning")  # Hidden thoughts are the same tokens.
     return [
         f"its {key} was {old[key]!r:.60}, not {new[key]!r:.60}"
         for key in WORKLOAD_SETTINGS
-        if key in old and key not in ignored and old[key] != new[key]
+        if key not in ignored and old[key] != new[key]
     ]

@@ -1,12 +1,14 @@
 """One benchmark from start to end: check, load, measure, report."""
 
+import math
+import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import Reporter
-from specdec_cli.bench._advice import recommend, warnings_about
+from specdec_cli.bench._advice import lead_of, other_models, recommend, warnings_about
 from specdec_cli.bench._arms import STOCK_ARM, Arm, own_arms, server_arms, stock_of
 from specdec_cli.bench._environment import describe_machine, describe_workload
 from specdec_cli.bench._gates import Gates
@@ -17,6 +19,7 @@ from specdec_cli.bench._server import Server, ServerFacts
 from specdec_cli.bench._summary import summarise
 from specdec_cli.bench._testbed import Testbed
 from specdec_cli.config._settings import Settings
+from specdec_cli.engine._defaults import with_model_defaults
 from specdec_cli.engine._files import ModelFiles
 
 
@@ -36,12 +39,24 @@ class Schedule:
             )
         if not self.gates.baseline:
             return
-        self.gates.baseline.check_workload(self.workload)
+        self.gates.baseline.check_prompts(self.workload)
+        if self.candidates[0].sampling != "model":  # Else they are known only with the target.
+            self.gates.baseline.check_settings(self.workload)
         if self.trials < 2:
             raise BadInput(
                 "--baseline needs two or more measurements to tell a regression from noise. "
                 "Use more prompts, or --runs 3."
             )
+
+    def completed_by(self, files: ModelFiles) -> "Schedule":
+        """With what the target's file suggests for the settings that were left open."""
+        first = self.candidates[0]
+        filled = with_model_defaults(first, files)
+        added = {key: getattr(filled, key) for key in filled.model_fields_set - first.model_fields_set}
+        schedule = replace(self, candidates=[each.changed(**added) for each in self.candidates])
+        if self.gates.baseline:
+            self.gates.baseline.check_settings(schedule.workload)
+        return schedule
 
     def check_servers(self) -> None:
         """Find a server that is down before any model is downloaded."""
@@ -74,33 +89,36 @@ class Benchmark:
         self._trials: list[Trial] = []
         own = own_arms(schedule.candidates, testbed.files.draft_name)
         self._arms = own + server_arms(schedule.servers, own)
-        servers = {arm.name: arm.server.facts() for arm in self._arms if arm.server}
+        self._servers = {arm.name: arm.server.facts() for arm in self._arms if arm.server}
         if testbed.models.exactness_slows_plain:
             self._arms.append(Arm(STOCK_ARM, "stock", stock_of(own[0].settings)))
         self._environment: dict[str, Any] = {
             **describe_machine(),
             **testbed.models.describe(),
             **schedule.workload,
-            "servers": {name: asdict(facts) for name, facts in servers.items()},
+            "servers": {name: asdict(facts) for name, facts in self._servers.items()},
         }
-        self._warnings: list[str] = []
+        self._warnings = other_models(self._environment["target"]["name"], self._servers)
         if baseline := schedule.gates.baseline:
             gated = [arm for arm in own if arm.kind == "speculative"] or own
             baseline.check_models(self._environment, [arm.name for arm in gated])
-            self._warnings += baseline.hardware_warnings(self._environment)
+            self._warnings += baseline.warnings(self._environment)
 
-    def run(self) -> None:
+    def run(self, most_seconds: float = math.inf) -> None:
         """If this is interrupted, the report still holds the trials that were finished."""
-        schedule = self._schedule
+        schedule, deadline = self._schedule, time.monotonic() + most_seconds
         for trial in measure(
             self._testbed, self._arms, schedule.prompts, schedule.runs, self._reporter
         ):
             self._trials.append(trial)
+            if time.monotonic() > deadline:
+                break
 
     def report(self) -> Report:
         partial = len(self._trials) < self._schedule.trials
         arms = summarise(self._arms, self._trials, self._testbed.bit_exact)
-        warnings = self._warnings + warnings_about(arms)
+        gates = [] if partial else self._schedule.gates.judge(arms)
+        warnings = self._warnings + warnings_about(arms, gates, self._servers)
         if partial:
             warnings.insert(
                 0,
@@ -111,17 +129,20 @@ class Benchmark:
             partial=partial,
             recommendation=recommend(arms),
             warnings=warnings,
-            gates=[] if partial else self._schedule.gates.judge(arms),
+            gates=gates,
             environment=self._environment,
             peak_memory_bytes=max((trial.memory_bytes for trial in self._trials), default=None),
             verify_seconds_by_width=dict(sorted(self._testbed.models.cost_curve().items())),
             arms=arms,
+            lead=lead_of(arms),
         )
 
 
 def _check_room(name: str, server: ServerFacts, needed: int) -> None:
-    if server.context < needed:
+    if 0 < server.context < needed:
+        slots = "" if server.is_specdec else " (its slots, -np, may share that)"
         raise BadInput(
             f"The server {name} has a context of {server.context} tokens, and the longest prompt "
-            f"with its answer needs {needed}. Start it with a larger -c, or lower --max-tokens."
+            f"with its answer needs {needed}. Start it with a larger -c{slots}, "
+            "or lower --max-tokens."
         )

@@ -26,8 +26,21 @@ WORKLOAD_SETTINGS = (
     "system",
     "raw",
     "template_vars",
+    "reasoning",
+    "tools",
+    "tool_choice",
+    "json_schema",
+    "grammar",
 )
-_PLACEMENT_SETTINGS = ("ctx", "gpu_layers", "draft_gpu_layers", "mmap", "bit_exact", "kernels")
+PLACEMENT_SETTINGS = (
+    "ctx",
+    "gpu_layers",
+    "draft_gpu_layers",
+    "cpu_moe",
+    "n_cpu_moe",
+    "mmap",
+    "bit_exact",
+)
 
 
 def describe_workload(
@@ -35,7 +48,7 @@ def describe_workload(
 ) -> dict[str, Any]:
     return {
         "settings": settings.model_dump(
-            mode="json", include={*WORKLOAD_SETTINGS, *_PLACEMENT_SETTINGS}
+            mode="json", include={*WORKLOAD_SETTINGS, *PLACEMENT_SETTINGS, "kernels"}
         ),
         "runs": runs,
         "prompts": {

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from specdec_cli._errors import BadInput
 from specdec_cli.bench._baseline import Baseline, pairs_of
 from specdec_cli.bench._report import ArmResult, GateResult, contenders
-from specdec_cli.bench._statistics import speedup_change
+from specdec_cli.bench._statistics import Speedup, speedup_change
 
 DEFAULT_MAX_REGRESSION = 5.0
 _UNMEASURED = "has no speed-up, since no answer went beyond its first token"
@@ -43,7 +43,9 @@ class Gates:
 def _identical(arm: ArmResult) -> GateResult:
     first = next((sample for sample in arm.samples if sample.first_difference), None)
     if first is None:
-        return GateResult("identical", arm.name, True, "gave the same tokens as plain decoding")
+        idle = ", but drafted nothing" if arm.kind == "speculative" and not arm.drafted else ""
+        message = f"gave the same tokens as plain decoding{idle}"
+        return GateResult("identical", arm.name, True, message)
     remedy = (
         "run `specdec verify` on these models"
         if arm.bit_exact
@@ -63,6 +65,9 @@ def _fast_enough(arm: ArmResult, least: float) -> GateResult:
     passed = arm.speedup >= least
     margin = "meets" if passed else f"is {least - arm.speedup:.3f} short of"
     message = f"at {arm.text} {margin} the required {least:g}x"
+    if passed and (arm.speedup_low or 0) < least:
+        message += "; the noise leaves room for less, so use more --runs"
+        return GateResult("min-speedup", arm.name, True, message, conclusive=False)
     return GateResult("min-speedup", arm.name, passed, message)
 
 
@@ -82,6 +87,17 @@ def _no_regression(
     if change.low is not None and change.high is not None:
         message += f" ({change.low - 1:+.1%} to {change.high - 1:+.1%})"
     message += f", where a fall of {allowed:g}% is allowed"
-    if too_far and passed:
-        message += "; the noise is too large to call that a regression, so use more --runs"
+    if passed and (blindness := _blindness(change, allowed)):
+        return GateResult("max-regression", arm.name, True, f"{message}; {blindness}", False)
     return GateResult("max-regression", arm.name, passed, message)
+
+
+def _blindness(change: Speedup, allowed: float) -> str | None:
+    """A fall fails the gate only once its whole interval is below zero."""
+    smallest_seen = 100 * (1 - change.ratio / (change.high or math.inf))
+    if smallest_seen <= allowed + 1e-9:
+        return None
+    return (
+        f"the noise is too large: this run could not have seen a fall of {allowed:g}%, only one "
+        f"of about {smallest_seen:.3g}% or more, so use more --runs here and for the baseline"
+    )

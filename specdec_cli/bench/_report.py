@@ -130,6 +130,15 @@ class GateResult:
     arm: str
     passed: bool
     message: str
+    conclusive: bool = True  # False if it passed, but the noise could have hidden a failure.
+
+
+@dataclass(frozen=True)
+class Lead(Comparison):
+    """The speed of the best arm over that of the next best."""
+
+    best: str
+    runner_up: str
 
 
 @dataclass(frozen=True)
@@ -142,6 +151,7 @@ class Report:
     peak_memory_bytes: int | None
     verify_seconds_by_width: dict[int, float]
     arms: list[ArmResult]
+    lead: Lead | None
 
     @property
     def failures(self) -> list[GateResult]:

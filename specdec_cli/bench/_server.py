@@ -1,4 +1,4 @@
-"""A running llama-server as an arm of the benchmark."""
+"""A running llama-server or `specdec serve` as an arm of the benchmark."""
 
 import http.client
 import ipaddress
@@ -7,43 +7,29 @@ import urllib.error
 import urllib.request
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PureWindowsPath
-from typing import Annotated, TypeVar
-from urllib.parse import urlsplit
+from typing import TypeVar
+from urllib.parse import unquote, urlencode, urlsplit
 
-from pydantic import AliasPath, BaseModel, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
+from specdec_cli.bench import _server_messages as messages
 from specdec_cli.config._settings import Settings
-from specdec_cli.decoding._sampling import PENALTY_WINDOW
-from specdec_cli.decoding._tally import Counts, Tally
+from specdec_cli.decoding._tally import Tally
 
 _GREETING_SECONDS = 10
+_LOADING_SECONDS = 600
 _ANSWER_SECONDS = 3600
 _MAX_REPLY_BYTES = 64 * 2**20
-_RANDOM_SEED = 2**32 - 1  # The seed that llama.cpp takes to mean "draw one".
+_REMEDIES = {
+    401: "Start it without an API key.",
+    404: "Point --server at a recent llama-server, or at `specdec serve`.",
+    503: "Wait until it has loaded its model and is idle.",
+}
 
-_Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Reply = TypeVar("_Reply", bound=BaseModel)
-
-
-class _Properties(BaseModel):
-    context: int = Field(validation_alias=AliasPath("default_generation_settings", "n_ctx"))
-    file: str = Field("", validation_alias="model_path")
-    build_info: str = ""
-
-
-class _Timings(BaseModel):
-    prompt_ms: _Amount
-    predicted_ms: _Amount  # From the first token to the last, like `Tally.decode_seconds`.
-    draft_n: int = 0
-    draft_n_accepted: int = 0
-
-
-class _Completion(BaseModel):
-    content: str
-    tokens: list[int] = Field(min_length=1)
-    timings: _Timings
 
 
 @dataclass(frozen=True)
@@ -51,39 +37,65 @@ class ServerFacts:
     url: str
     model: str
     build: str
-    context: int
+    context: int  # 0 if it does not say.
+
+    @property
+    def is_specdec(self) -> bool:
+        return self.build.startswith("specdec")
 
 
 @dataclass(frozen=True)
 class Server:
     name: str
     url: str
+    model: str | None = None  # One of those of a llama-server in router mode.
 
     @classmethod
     def parse(cls, text: str) -> "Server":
-        name, _, url = (part.strip() for part in text.partition("="))
+        name, _, address = (part.strip() for part in text.partition("="))
+        url, _, model = address.partition("?model=")
         if not name or not _is_address(url):
             raise BadInput(
-                f"--server {text}: expected NAME=URL, with no password or query in the URL, "
-                "such as tuned=http://127.0.0.1:8080."
+                f"--server {text}: expected NAME=URL, such as tuned=http://127.0.0.1:8080. "
+                "The URL may hold no password, and no query but ?model=ID."
             )
-        return cls(name, url.rstrip("/").removesuffix("/v1"))
+        return cls(name, url.rstrip("/").removesuffix("/v1"), unquote(model) or None)
 
     def facts(self) -> ServerFacts:
         """What the server says about itself. This also shows that it is up."""
-        properties = self._ask("/props", None, _Properties, _GREETING_SECONDS)
-        model = PureWindowsPath(properties.file).name  # Splits at either kind of slash.
-        return ServerFacts(self.url, model, properties.build_info, properties.context)
+        _, properties = self._served
+        file = PureWindowsPath(properties.file).name  # Splits at either kind of slash.
+        return ServerFacts(self.url, file, properties.build_info, properties.context)
 
     def complete(self, prompt: Sequence[int], settings: Settings) -> Tally:
-        reply = self._ask("/completion", _request(prompt, settings), _Completion, _ANSWER_SECONDS)
-        timings = reply.timings
-        return Tally(
-            tokens=reply.tokens,
-            pieces=[reply.content],
-            total=Counts(timings.draft_n, timings.draft_n_accepted),
-            prefill_seconds=timings.prompt_ms / 1000,
-            decode_seconds=timings.predicted_ms / 1000 if len(reply.tokens) > 1 else 0.0,
+        if self.facts().is_specdec:
+            route, body = "/v1/completions", messages.for_specdec(prompt, settings)
+        else:
+            route, body = "/completion", messages.for_llama_server(prompt, settings)
+        choice, _ = self._served
+        return self._ask(route, body | choice, messages.Completion, _ANSWER_SECONDS).tally()
+
+    @cached_property
+    def _served(self) -> tuple[dict[str, str], messages.Properties]:
+        """What each request must add to reach the model, and that model's properties."""
+        properties = self._ask("/props", None, messages.Properties, _GREETING_SECONDS)
+        if properties.role != "router":
+            return {}, properties
+        choice = {"model": self._routed_model()}
+        route = f"/props?{urlencode(choice)}"  # The router loads the model to answer this.
+        return choice, self._ask(route, None, messages.Properties, _LOADING_SECONDS)
+
+    def _routed_model(self) -> str:
+        if self.model:
+            return self.model
+        listed = self._ask("/models", None, messages.RouterModels, _GREETING_SECONDS).data
+        likely = [model for model in listed if model.status == "loaded"] or listed
+        if len(likely) == 1:
+            return likely[0].id
+        raise BadInput(
+            f"The server {self.name} is a llama-server in router mode, and its models are: "
+            f"{', '.join(model.id for model in listed) or 'none'}.\n"
+            f"Choose one with --server '{self.name}={self.url}?model=ID', or start it with -m."
         )
 
     def _ask(self, route: str, body: object, shape: type[_Reply], timeout: float) -> _Reply:
@@ -97,48 +109,19 @@ class Server:
             with urllib.request.build_opener(proxies).open(request, timeout=timeout) as response:
                 return shape.model_validate_json(response.read(_MAX_REPLY_BYTES))
         except urllib.error.HTTPError as error:
+            remedy = _REMEDIES.get(error.code, "Its own log may say more.")
             raise EnvironmentFailure(
-                f"{who} refused {route}: {error.code} {_complaint(error)}\n"
-                "It must be a llama-server that has finished loading the target, with no API key."
+                f"{who} refused {route}: {error.code} {_complaint(error)}\n{remedy}"
             ) from error
         except (OSError, http.client.HTTPException) as error:
             raise EnvironmentFailure(
                 f"{who} does not answer: {getattr(error, 'reason', error)}\n"
-                "Start llama-server there, or correct --server."
+                "Start llama-server or `specdec serve` there, or correct --server."
             ) from error
         except ValidationError as error:
             raise EnvironmentFailure(
-                f"{who} does not answer {route} as llama-server does.\n"
-                "Point --server at a recent llama-server."
+                f"{who} does not answer {route} as llama-server does.\n{_REMEDIES[404]}"
             ) from error
-
-
-def _request(prompt: Sequence[int], settings: Settings) -> dict[str, object]:
-    """Every sampling setting is spelled out, since the server's own defaults filter and warm."""
-    greedy = settings.temperature == 0
-    # Our order of steps. For a greedy pick, top-k 1 spares the server a needless softmax.
-    steps = ["top_k"] if greedy else ["temperature", "top_k", "top_p", "min_p"]
-    return {
-        "prompt": list(prompt),
-        "n_predict": settings.max_tokens,
-        "stop": list(settings.stop),
-        "cache_prompt": False,
-        "return_tokens": True,
-        "stream": False,
-        "ignore_eos": False,
-        "seed": (settings.seed or 0) % _RANDOM_SEED,
-        "samplers": ["penalties", *steps],
-        "temperature": settings.temperature,
-        "top_k": 1 if greedy else settings.top_k,
-        "top_p": settings.top_p,
-        "min_p": settings.min_p,
-        "repeat_penalty": settings.repeat_penalty,
-        "repeat_last_n": PENALTY_WINDOW,
-        "frequency_penalty": 0,
-        "presence_penalty": 0,
-        "dynatemp_range": 0,
-        "mirostat": 0,
-    }
 
 
 def _is_address(url: str) -> bool:

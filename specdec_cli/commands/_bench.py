@@ -9,6 +9,7 @@ from specdec_cli.commands._options import (
     MeasureOptions,
     ModelOptions,
     OutputOptions,
+    Reasoning,
     SamplingOptions,
     check_count,
     command,
@@ -41,7 +42,7 @@ def bench(
         list[str] | None, _arms("--accept", "Of exact (default), rejection, threshold.", "LIST")
     ] = None,
     servers: Annotated[
-        list[str] | None, _arms("--server", "A running llama-server. Repeatable.", "NAME=URL")
+        list[str] | None, _arms("--server", "A llama-server or specdec serve. Repeatable.", "NAME=URL")
     ] = None,
     measure: MeasureOptions,
     runs: Annotated[
@@ -49,6 +50,7 @@ def bench(
         option("What to measure", "--runs", "Default: 3, or 1 with --prompts.", "N"),
     ] = None,
     sampling: SamplingOptions,
+    reasoning: Reasoning = None,
     min_speedup: Annotated[
         float | None, _gates("--min-speedup", "Fail if an arm's speed-up is below X.", "X")
     ] = None,
@@ -99,6 +101,7 @@ def bench(
                 measure,
                 sampling,
                 defaults=defaults,
+                reasoning=reasoning,
                 draft=draft,
                 draft_tokens=k,
                 accept=rule,
@@ -116,6 +119,7 @@ def bench(
 
     reporter = ConsoleReporter(output.quiet)
     files = ModelFiles(schedule.candidates[0], schedule.candidates, reporter)
+    schedule = schedule.completed_by(files)
     with closing(Testbed(files, schedule.room(files))) as testbed:
         benchmark = Benchmark(schedule, testbed, reporter)
         try:

@@ -4,14 +4,13 @@ import csv
 import io
 import os
 import re
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
 from specdec_cli._json import SCHEMA
-from specdec_cli._storage import replacing
+from specdec_cli._storage import check_writable, replacing
 from specdec_cli.bench._report import Figures, Report
 from specdec_cli.display._bench_html import as_html
 from specdec_cli.display._bench_tables import Grid, facts, grids, relative_costs
@@ -93,8 +92,8 @@ def _obstacle(path: Path, prompts: Path | None) -> str | None:
             return "it is the prompt set"
         if not os.access(path, os.W_OK):
             return "it is read-only"
-    with tempfile.NamedTemporaryFile(dir=path.resolve().parent, prefix=f"{path.name}.partial"):
-        return None
+    check_writable(path.resolve())
+    return None
 
 
 def _csv_cell(value: object) -> object:

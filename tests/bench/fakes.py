@@ -5,6 +5,7 @@ import random
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 from specdec_cli._reporter import SilentReporter
 from specdec_cli.bench._benchmark import Benchmark, Schedule
@@ -36,6 +37,8 @@ class FakeTestbed:
         self.speeds = {"none": 1.0, **(speeds or {"small": 1.5})}
         self.exactness_slows_plain = facts.pop("slows_plain", False)
         self.files = self.models = self
+        self.target = SimpleNamespace(metadata=facts.pop("metadata", {}), tensors={})
+        self.reporter = SilentReporter()
         self.calls = []
         self.loaded = None
         self._noise, self._random = noise, random.Random(seed)
@@ -120,20 +123,22 @@ def report_of(testbed, candidates=None, **choices):
 
 
 @contextmanager
-def stand_in_server(*, context=4096, timings=None, replies=None):
+def stand_in_server(*, context=4096, timings=None, replies=None, build="b1"):
     """Yield a loopback URL and the requests sent to it. `replies` overrides a route's answer."""
     requests = []
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             settings = {"default_generation_settings": {"n_ctx": context}}
-            self.answer({**settings, "model_path": "C:\\models\\big.gguf", "build_info": "b1"})
+            self.answer({**settings, "model_path": "C:\\models\\big.gguf", "build_info": build})
 
         def do_POST(self):
             requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            count = requests[-1]["n_predict"]
+            openai = self.path == "/v1/completions"
+            count = requests[-1]["max_tokens" if openai else "n_predict"]
             times = {"prompt_ms": 2000, "predicted_ms": 200 * (count - 1), **(timings or {})}
-            self.answer({"content": "", "tokens": [5] * count, "timings": times})
+            text = {"choices": [{"text": ""}]} if openai else {"content": ""}
+            self.answer({**text, "tokens": [5] * count, "timings": times})
 
         def answer(self, usual):
             status, body = (replies or {}).get(self.path, (200, usual))

@@ -112,6 +112,22 @@ def test_the_recommendation(testbed, candidates, advice):
     assert advice in report_of(testbed, candidates).recommendation
 
 
+@pytest.mark.parametrize(
+    ("lookup", "noise", "verdict", "words"),
+    [
+        (2.0, 0.01, "faster", "It beats the runner-up, lookup k=auto, at 1.5"),
+        (2.999, 0.01, "same", "It ties with the runner-up"),
+        (2.9, 0.2, "unclear", "Whether it beats the runner-up"),
+    ],
+)
+def test_the_advice_says_whether_the_best_beats_the_runner_up(lookup, noise, verdict, words):
+    testbed = FakeTestbed({"small": 3.0, "lookup": lookup, "tiny": 1.2}, noise=noise)
+    report = report_of(testbed, [arm("tiny"), arm("lookup"), arm()], runs=3)
+    assert {report.lead.best, report.lead.runner_up} == {"small k=auto", "lookup k=auto"}
+    assert report.lead.verdict == verdict
+    assert words in report.recommendation
+
+
 def test_one_measurement_has_no_interval_and_says_so():
     report = report_of(FakeTestbed(), prompts=[prompt("a")], runs=1)
     assert (report.arms[1].speedup_low, report.arms[1].speedup_high) == (None, None)

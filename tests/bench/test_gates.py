@@ -80,6 +80,47 @@ def test_a_slower_machine_is_no_regression_but_gets_a_warning(saved):
     assert "other hardware (threads 2 there and 1 here)" in report.warnings[0]
 
 
+@pytest.mark.parametrize(("before", "now"), [(0.001, 0.4), (0.4, 0.001), (0.001, 0.001)])
+def test_a_gate_says_when_it_could_not_have_seen_the_fall_that_it_allows(saved, before, now):
+    baseline = saved(report_of(FakeTestbed(noise=before, seed=3)))
+    report = report_of(FakeTestbed(noise=now, seed=3), baseline=baseline, max_regression=10)
+    blind = max(before, now) > 0.1
+    assert (report.gates[-1].passed, report.gates[-1].conclusive) == (True, not blind)
+    assert any("could not have seen a fall of 10%" in text for text in report.warnings) == blind
+
+
+def test_a_minimum_that_is_met_within_the_noise_says_so():
+    small = report_of(FakeTestbed(noise=0.2)).arms[1]
+    [warning] = report_of(FakeTestbed(noise=0.2), min_speedup=small.speedup - 0.01).warnings
+    assert "min-speedup passed, but is inconclusive" in warning
+    assert not report_of(FakeTestbed(noise=0.2), min_speedup=small.speedup_low - 0.01).warnings
+
+
+@pytest.mark.parametrize(
+    ("facts", "settings", "difference"),
+    [
+        ({"kernels": "native"}, {}, "other kernels (kernels flash there and native here)"),
+        ({"build": {"features": "CUDA"}}, {}, "features AVX2 there and CUDA here"),
+        ({"versions": {"specdec": "9"}}, {}, "there and 9 here"),
+        ({}, {"gpu_layers": 3}, "other settings (gpu_layers"),
+    ],
+)
+def test_whatever_else_a_speedup_depends_on_is_named(saved, facts, settings, difference):
+    usual = {"kernels": "flash", "build": {"features": "AVX2"}}
+    baseline = saved(report_of(FakeTestbed(**usual)))
+    report = report_of(FakeTestbed(**usual | facts), [arm(**settings)], baseline=baseline)
+    [warning] = report.warnings
+    assert difference in warning
+
+
+@pytest.mark.parametrize("setting", [{"json_schema": {}}, {"grammar": "x"}, {"reasoning": "off"}])
+def test_a_setting_that_an_old_baseline_lacks_counts_as_unset_there(setting):
+    choices = {"prompts": PROMPTS[:1], "runs": 3, "baseline": Baseline.read(SCHEMA_1)}
+    with pytest.raises(BadInput, match=f"its {next(iter(setting))} was"):
+        prepared(FakeTestbed(), [arm(**setting)], **choices)
+    assert not report_of(FakeTestbed(), [arm(reasoning="hide")], **choices).failures
+
+
 OTHER_TARGET = {"name": "huge", "quant": "F16", "fingerprint": "f"}
 
 

@@ -65,6 +65,7 @@ def test_a_server_that_is_down_stops_everything_before_loading(silent_url):
     ("replies", "message"),
     [
         ({"/props": (503, {"error": {"message": "Loading model"}})}, "503 Loading model"),
+        ({"/props": (401, {})}, "without an API key"),
         ({"/props": (404, "<html>")}, "404 Not Found"),
         ({"/props": (200, {"hello": 1})}, "as llama-server does"),
         ({"/completion": (200, {"content": "x", "tokens": []})}, "/completion as llama-server"),
@@ -94,3 +95,48 @@ def test_an_openai_style_address_is_trimmed():
 def test_a_malformed_server_is_refused(text):
     with pytest.raises(BadInput, match="expected NAME=URL"):
         Server.parse(text)
+
+
+def router(*models):
+    """llama-server with no -m: it has no context of its own, and each request names a model."""
+    listed = [{"id": name, "status": {"value": status}} for name, status in models]
+    properties = {"role": "router", "default_generation_settings": {"n_ctx": 0}}
+    return stand_in_server(replies={"/props": (200, properties), "/models": (200, {"data": listed})})
+
+
+@pytest.mark.parametrize(
+    ("models", "query"),
+    [
+        ([("own/big:Q8_0", "unloaded")], ""),
+        ([("small", "unloaded"), ("own/big:Q8_0", "loaded")], ""),
+        ([("small", "loaded"), ("own/big:Q8_0", "unloaded")], "/?model=own/big%3AQ8_0"),
+    ],
+)
+def test_a_router_is_raced_on_its_only_its_loaded_or_its_named_model(models, query):
+    with router(*models) as (url, requests):
+        report = report_of(FakeTestbed(), servers=[Server.parse(f"plain={url}{query}")])
+    assert {request["model"] for request in requests} == {"own/big:Q8_0"}
+    assert report.environment["servers"]["plain (server)"]["context"] == 4096
+
+
+def test_a_router_with_a_choice_of_models_names_them():
+    cause = r"(?s)router mode.*: a, b\..*\?model=ID"
+    with router(("a", ""), ("b", "")) as (url, _), pytest.raises(BadInput, match=cause):
+        Server("peer", url).facts()
+
+
+def test_specdec_serve_is_asked_in_its_own_words_and_may_draft_nothing():
+    schema = {"type": "object"}
+    with stand_in_server(build="specdec 0.2.0") as (url, requests):
+        report = report_of(FakeTestbed(), [arm(json_schema=schema)], servers=[Server("peer", url)])
+    expected = {"max_tokens": 7, "cache_prompt": False, "json_schema": schema, "temperature": 0}
+    assert requests[-1].items() >= expected.items()
+    assert not {"samplers", "grammar"} & set(requests[-1])
+    assert (report.arms[-1].tokens_per_second, report.warnings) == (pytest.approx(5), [])
+
+
+def test_a_server_with_another_model_gets_a_warning():
+    other = {"name": "huge", "quant": "F16", "fingerprint": "f"}
+    with stand_in_server() as (url, _):
+        [warning] = report_of(FakeTestbed(target=other), servers=[Server("plain", url)]).warnings
+    assert "runs big.gguf, and the target is huge" in warning

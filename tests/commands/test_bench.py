@@ -68,6 +68,30 @@ def test_ctrl_c_exports_what_was_finished(bench, tmp_path):
     assert "Partial result" in result.stderr
 
 
+def test_the_next_run_clears_what_a_killed_export_left(bench, tmp_path):
+    dying = (
+        "import os, pathlib; from specdec_cli._storage import replacing\n"
+        "with replacing(pathlib.Path('out.json')) as scratch: scratch.write_text('{'); os._exit(9)"
+    )
+    subprocess.run([sys.executable, "-c", dying])
+    assert [path.suffix for path in tmp_path.glob("out.*")] == [".partial"]
+    assert bench("--draft small --export out.json").exit_code == 0
+    assert [path.name for path in tmp_path.glob("out.*")] == ["out.json"]
+
+
+def test_the_models_own_sampling_is_measured_and_compared_with_the_baselines(bench):
+    def recommending(temperature):
+        return FakeTestbed(metadata={"general.sampling.temp": temperature})
+
+    line = "--draft small --sampling model --top-k 5 --reasoning off"
+    report = json.loads(bench(f"{line} --json --export old.json", recommending(0.6)).stdout)
+    expected = {"temperature": 0.6, "top_k": 5, "reasoning": "off"}
+    assert report["environment"]["settings"].items() >= expected.items()
+    assert bench(f"{line} --baseline old.json", recommending(0.6)).exit_code == 0
+    failure = bench(f"{line} --baseline old.json", recommending(0.7)).exception
+    assert "temperature was 0.6, not 0.7" in str(failure)
+
+
 def test_a_server_joins_as_an_arm(bench):
     with stand_in_server() as (url, _):
         result = bench(f"--server peer={url} --limit 2 --json")
