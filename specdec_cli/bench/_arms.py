@@ -53,13 +53,17 @@ def server_arms(servers: Sequence[Server], own: Sequence[Arm]) -> list[Arm]:
     names = [
         f"{server.name} (server)" if server.name in taken else server.name for server in servers
     ]
-    for name in names:
-        if names.count(name) > 1:
-            raise BadInput(f"--server names {name} twice. Give each server its own name.")
+    check_names(names)
     return [
         Arm(name, "server", own[0].settings, server)
         for name, server in zip(names, servers, strict=True)
     ]
+
+
+def check_names(servers: Sequence[str]) -> None:
+    for name in servers:
+        if servers.count(name) > 1:
+            raise BadInput(f"--server names {name} twice. Give each server its own name.")
 
 
 def _name(settings: Settings, draft: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import Reporter
 from specdec_cli.bench._advice import lead_of, other_models, recommend, warnings_about
-from specdec_cli.bench._arms import STOCK_ARM, Arm, own_arms, server_arms, stock_of
+from specdec_cli.bench._arms import STOCK_ARM, Arm, check_names, own_arms, server_arms, stock_of
 from specdec_cli.bench._environment import describe_machine, describe_workload
 from specdec_cli.bench._gates import Gates
 from specdec_cli.bench._prompts import Prompt
@@ -37,6 +37,7 @@ class Schedule:
             raise BadInput(
                 "--max-tokens should be 2 or more, since speed is timed from the first token."
             )
+        check_names([server.name for server in self.servers])
         if not self.gates.baseline:
             return
         self.gates.baseline.check_prompts(self.workload)
@@ -52,7 +53,9 @@ class Schedule:
         """With what the target's file suggests for the settings that were left open."""
         first = self.candidates[0]
         filled = with_model_defaults(first, files)
-        added = {key: getattr(filled, key) for key in filled.model_fields_set - first.model_fields_set}
+        added = {
+            key: getattr(filled, key) for key in filled.model_fields_set - first.model_fields_set
+        }
         schedule = replace(self, candidates=[each.changed(**added) for each in self.candidates])
         if self.gates.baseline:
             self.gates.baseline.check_settings(schedule.workload)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from specdec_cli._errors import BadInput, CheckFailed
 from specdec_cli.commands._options import (
+    ConstraintOptions,
     MeasureOptions,
     ModelOptions,
     OutputOptions,
@@ -42,7 +43,8 @@ def bench(
         list[str] | None, _arms("--accept", "Of exact (default), rejection, threshold.", "LIST")
     ] = None,
     servers: Annotated[
-        list[str] | None, _arms("--server", "A llama-server or specdec serve. Repeatable.", "NAME=URL")
+        list[str] | None,
+        _arms("--server", "A llama-server or specdec serve. Repeatable.", "NAME=URL"),
     ] = None,
     measure: MeasureOptions,
     runs: Annotated[
@@ -51,6 +53,7 @@ def bench(
     ] = None,
     sampling: SamplingOptions,
     reasoning: Reasoning = None,
+    constraint: ConstraintOptions,
     min_speedup: Annotated[
         float | None, _gates("--min-speedup", "Fail if an arm's speed-up is below X.", "X")
     ] = None,
@@ -83,9 +86,10 @@ def bench(
     from specdec_cli.bench._prompts import load_prompts
     from specdec_cli.bench._server import Server
     from specdec_cli.bench._testbed import Testbed
-    from specdec_cli.commands._settings import settings_from
+    from specdec_cli.commands._settings import Flags
     from specdec_cli.display._bench_exports import check_exports
     from specdec_cli.display._console import ConsoleReporter
+    from specdec_cli.engine._constraints import with_constraint
     from specdec_cli.engine._files import ModelFiles
 
     check_count("--runs", runs)
@@ -94,19 +98,16 @@ def bench(
         _or_unset(drafts or []), _listed("-k", draft_tokens), _listed("--accept", accept)
     )
     defaults = {"max_tokens": default_tokens, "seed": 0}
+    candidates = [
+        Flags(
+            models, measure, sampling, reasoning=reasoning, draft=draft, draft_tokens=k, accept=rule
+        ).settings(defaults=defaults)
+        for draft, k, rule in choices
+    ]
+    read = with_constraint(candidates[0], constraint.json_schema, constraint.grammar)
     schedule = Schedule(
         candidates=[
-            settings_from(
-                models,
-                measure,
-                sampling,
-                defaults=defaults,
-                reasoning=reasoning,
-                draft=draft,
-                draft_tokens=k,
-                accept=rule,
-            )
-            for draft, k, rule in choices
+            each.changed(json_schema=read.json_schema, grammar=read.grammar) for each in candidates
         ],
         prompts=load_prompts(measure.prompts, measure.limit),
         source=measure.prompts.name if measure.prompts else "the built-in suite",
@@ -114,7 +115,7 @@ def bench(
         servers=[Server.parse(text) for text in servers or []],
         gates=Gates(min_speedup, Baseline.read(baseline) if baseline else None, max_regression),
     )
-    check_exports(exports or [], measure.prompts)
+    check_exports(exports or [], measure.prompts, constraint.json_schema)
     schedule.check_servers()
 
     reporter = ConsoleReporter(output.quiet)

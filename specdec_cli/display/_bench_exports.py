@@ -4,7 +4,7 @@ import csv
 import io
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 
@@ -20,13 +20,13 @@ _FIGURES = [field.name for field in fields(Figures)]
 _BAR_CELLS = 30
 
 
-def check_exports(paths: Sequence[Path], prompts: Path | None) -> None:
+def check_exports(paths: Sequence[Path], prompts: Path | None, schema: str | None = None) -> None:
     """Refuse now what would otherwise fail after minutes of measuring."""
     for path in paths:
         if path.suffix.lower() not in _FORMATS:
             raise BadInput(f"--export {path}: the name must end in {', '.join(_FORMATS)}.")
         try:
-            problem = _obstacle(path, prompts)
+            problem = _obstacle(path, {"the prompt set": prompts, "the schema": schema})
         except OSError as error:
             problem = error.strerror
         if problem:
@@ -82,14 +82,15 @@ def as_markdown(report: Report) -> str:
     return "\n\n".join(block for block in blocks if block) + "\n"
 
 
-def _obstacle(path: Path, prompts: Path | None) -> str | None:
+def _obstacle(path: Path, inputs: Mapping[str, Path | str | None]) -> str | None:
     if not path.resolve().parent.is_dir():
         return f"the folder {path.parent} does not exist"
     if path.exists():
         if not path.is_file():
             return "it is not a plain file"
-        if prompts and prompts.exists() and path.samefile(prompts):
-            return "it is the prompt set"
+        for what, given in inputs.items():
+            if given and os.path.lexists(given) and path.samefile(given):
+                return f"it is {what}"
         if not os.access(path, os.W_OK):
             return "it is read-only"
     check_writable(path.resolve())

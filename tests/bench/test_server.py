@@ -101,7 +101,9 @@ def router(*models):
     """llama-server with no -m: it has no context of its own, and each request names a model."""
     listed = [{"id": name, "status": {"value": status}} for name, status in models]
     properties = {"role": "router", "default_generation_settings": {"n_ctx": 0}}
-    return stand_in_server(replies={"/props": (200, properties), "/models": (200, {"data": listed})})
+    return stand_in_server(
+        replies={"/props": (200, properties), "/models": (200, {"data": listed})}
+    )
 
 
 @pytest.mark.parametrize(

@@ -92,6 +92,16 @@ def test_the_models_own_sampling_is_measured_and_compared_with_the_baselines(ben
     assert "temperature was 0.6, not 0.7" in str(failure)
 
 
+def test_a_schema_reaches_every_arm_and_is_not_exported_over(bench, tmp_path):
+    (tmp_path / "shape.json").write_text('{"type": "array"}')
+    line = "--draft small --draft lookup --json-schema shape.json --limit 1"
+    with stand_in_server() as (url, requests):
+        report = json.loads(bench(f"{line} --server plain={url} --json").stdout)
+    assert report["environment"]["settings"]["json_schema"] == {"type": "array"}
+    assert requests[-1]["json_schema"] == {"type": "array"}
+    assert "it is the schema" in str(bench(f"{line} --export shape.json").exception)
+
+
 def test_a_server_joins_as_an_arm(bench):
     with stand_in_server() as (url, _):
         result = bench(f"--server peer={url} --limit 2 --json")
@@ -112,6 +122,8 @@ def test_a_server_joins_as_an_arm(bench):
         ("--export missing/out.json", "cannot be written"),
         ("--baseline missing.json", "missing.json does not exist"),
         ("--server peer", "NAME=URL"),
+        ("--reasoning never", "--reasoning"),
+        ("--grammar missing.gbnf", "missing.gbnf"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_loaded(bench, line, message):

@@ -147,3 +147,9 @@ def test_any_damage_gives_a_header_or_our_error(tmp_path, tiny, changes):
         assert read_header(tmp_path / "m.gguf").trained_context > 0
     except BadInput as error:
         assert "m.gguf" in str(error)
+
+
+def test_each_tensors_bytes_are_those_that_the_gguf_package_reads(tmp_path):
+    path = write_tiny_model(tmp_path / "model.gguf", quant="Q8_0")
+    expected = {tensor.name: tensor.n_bytes for tensor in gguf.GGUFReader(path).tensors}
+    assert read_header(path).tensor_bytes == expected

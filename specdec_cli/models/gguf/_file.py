@@ -29,6 +29,7 @@ _AGAIN = "Delete it and download it again."
 class GgufFile:
     metadata: dict[str, Any]  # Of the lists of strings, only the tokens are kept, as bytes.
     tensor_sizes: dict[str, int]  # in values
+    tensor_bytes: dict[str, int]
     size_bytes: int
     digest: bytes
 
@@ -109,7 +110,7 @@ class _Parser:
         for _ in range(key_count):
             key = self._text()
             metadata[key] = self._value(key)
-        sizes, data_bytes = self._tensor_table(tensor_count)
+        sizes, stored, data_bytes = self._tensor_table(tensor_count)
 
         alignment = metadata.get("general.alignment", 32)
         if not isinstance(alignment, int) or alignment < 1:
@@ -119,10 +120,10 @@ class _Parser:
             raise _Truncated(
                 f"{format_size(needed - len(self._data))} of {format_size(needed)} are missing"
             )
-        return GgufFile(metadata, sizes, len(self._data), self._digest())
+        return GgufFile(metadata, sizes, stored, len(self._data), self._digest())
 
-    def _tensor_table(self, count: int) -> tuple[dict[str, int], int]:
-        sizes, end = {}, 0
+    def _tensor_table(self, count: int) -> tuple[dict[str, int], dict[str, int], int]:
+        sizes, stored, end = {}, {}, 0
         for _ in range(count):
             name = self._text()
             (dimensions,) = self._numbers("I")
@@ -134,8 +135,9 @@ class _Parser:
                 raise _Corrupt(f"a tensor claims the shape {shape}")
             # llama.cpp may know newer types than the gguf package, and checks those itself.
             block_values, block_bytes = GGML_QUANT_SIZES.get(kind, (1, 0))
-            end = max(end, offset + sizes[name] // block_values * block_bytes)
-        return sizes, end
+            stored[name] = sizes[name] // block_values * block_bytes
+            end = max(end, offset + stored[name])
+        return sizes, stored, end
 
     def _digest(self) -> bytes:
         digest = hashlib.sha256(self._data[: self._at])

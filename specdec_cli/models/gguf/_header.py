@@ -38,6 +38,7 @@ class Header:
     metadata: Mapping[str, Any] = field(repr=False, compare=False)
     tensors: Mapping[str, int] = field(repr=False, compare=False)  # values in each
     head_only: str | None = None  # "MTP", "EAGLE-3" or "DFlash", if the file is no whole model
+    tensor_bytes: Mapping[str, int] = field(default_factory=dict, repr=False, compare=False)
 
 
 def read_header(path: Path, *, head_allowed: bool = False) -> Header:
@@ -82,6 +83,7 @@ def read_header(path: Path, *, head_allowed: bool = False) -> Header:
         metadata=metadata,
         tensors=tensors,
         head_only=head_only,
+        tensor_bytes={name: size for shard in shards for name, size in shard.tensor_bytes.items()},
     )
 
 
