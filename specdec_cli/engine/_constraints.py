@@ -7,17 +7,15 @@ from typing import TYPE_CHECKING
 from specdec_cli._errors import BadInput
 from specdec_cli.config._settings import Request, Settings
 from specdec_cli.decoding._records import FinishReason
-from specdec_cli.prompting.constraints._grammars import (
-    Grammar,
-    from_schema,
-    from_text,
-    serialised,
-)
+from specdec_cli.prompting.constraints._grammars import Grammar, from_schemas, from_text
 from specdec_cli.prompting.constraints._reading import read_grammar, read_json_schema
 
 if TYPE_CHECKING:
     from specdec_cli.engine._files import ModelFiles
     from specdec_cli.prompting.constraints._matcher import Matcher
+    from specdec_cli.prompting.constraints._thought import AroundThought
+
+_NO_PARAMETERS: dict[str, object] = {"properties": {}}
 
 
 def with_constraint(settings: Settings, json_schema: str | None, grammar: Path | None) -> Settings:
@@ -33,11 +31,12 @@ def with_constraint(settings: Settings, json_schema: str | None, grammar: Path |
 
 def check_constraint(request: Request) -> None:
     """Refuse what cannot be enforced. It needs no model, and is safe on a stranger's request."""
-    _content_grammar(request)
+    _content(request)
+    _arguments(request)
 
 
 def is_constrained(request: Request) -> bool:
-    return request.json_schema is not None or request.grammar is not None
+    return request.json_schema is not None or request.grammar is not None or _must_call(request)
 
 
 def is_complete(request: Request, finish_reason: FinishReason | None) -> bool:
@@ -46,18 +45,49 @@ def is_complete(request: Request, finish_reason: FinishReason | None) -> bool:
     return finish_reason == "eos" or not is_constrained(request)
 
 
-def matcher_for(files: "ModelFiles", prompt: Sequence[int], request: Request) -> "Matcher | None":
-    content = _content_grammar(request)
-    if content is None:
+def matcher_for(
+    files: "ModelFiles", prompt: Sequence[int], request: Request
+) -> "Matcher | AroundThought | None":
+    if not is_constrained(request):
         return None
-    from specdec_cli.prompting.constraints._matcher import Matcher  # It imports llguidance.
+    # Only a constrained answer pays for importing llguidance.
+    from specdec_cli.prompting.constraints._answer import AnswerGrammar, Demand
 
-    return Matcher.compile(files.tokenizer, serialised(content), len(prompt))
+    content = None if _must_call(request) else _content(request)
+    demand = Demand(content, _arguments(request), one_call=isinstance(request.tool_choice, dict))
+    markers = files.dialogue.thought_markers(prompt)
+    if markers and request.raw and not markers.opened:
+        markers = None
+    if markers and content and markers.close in (request.grammar or ""):
+        markers = None  # That grammar describes the thought too.
+    grammar = AnswerGrammar(files.tokenizer, demand, files.dialogue.tool_call_form, markers)
+    return grammar.compile(len(prompt), may_think=request.reasoning != "off")
 
 
-def _content_grammar(request: Request) -> Grammar | None:
+def _must_call(request: Request) -> bool:
+    return request.tool_choice not in ("auto", "none")
+
+
+def _content(request: Request) -> Grammar | None:
     if request.json_schema is not None and request.grammar is not None:
         raise BadInput("--json-schema and --grammar both describe the answer. Give only one.")
     if request.json_schema is not None:
-        return from_schema(request.json_schema)
+        return from_schemas({"The schema": request.json_schema})[0]
     return None if request.grammar is None else from_text(request.grammar)
+
+
+def _arguments(request: Request) -> dict[str, Grammar]:
+    """For each tool that a constrained answer may call, the grammar of its arguments."""
+    if request.tool_choice == "none" or not is_constrained(request):
+        return {}
+    functions = [tool["function"] for tool in request.tools]
+    if isinstance(choice := request.tool_choice, dict):
+        functions = [each for each in functions if each["name"] == choice["function"]["name"]]
+    if _must_call(request) and not functions:
+        raise BadInput("tool_choice demands a call of a tool that is not among the tools.")
+    schemas = {
+        f"The schema of the tool {each['name']}": (each.get("parameters") or _NO_PARAMETERS)
+        | {"type": "object"}
+        for each in functions
+    }
+    return dict(zip((each["name"] for each in functions), from_schemas(schemas), strict=True))

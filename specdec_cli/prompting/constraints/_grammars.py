@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from specdec_cli._errors import BadInput
@@ -25,15 +26,22 @@ def serialised(*grammars: Grammar) -> str:
     return json.dumps({"grammars": grammars})
 
 
-def from_schema(schema: object, what: str = "The schema") -> Grammar:
-    checked = CheckedSchema(schema, what)
-    # Closed objects could seem to exclude each other in a `oneOf` where open ones overlap.
-    as_given = serialised(_json(checked.root))
-    checked.close_objects()
-    closed = _json(checked.root)
-    if fault := next(filter(None, faults_of(as_given, serialised(closed))), None):
-        raise checked.refusal(_place_of(fault, CheckedSchema(schema, what)), _explained(fault))
-    return closed
+def from_schemas(schemas: Mapping[str, object]) -> list[Grammar]:
+    """Each key begins a refusal of its schema, as in "The schema"."""
+    grammars, trials = [], []
+    for what, schema in schemas.items():
+        checked = CheckedSchema(schema, what)
+        # Closed objects could seem to exclude each other in a `oneOf` where open ones overlap.
+        trials.append(serialised(_json(checked.root)))
+        checked.close_objects()
+        grammars.append(_json(checked.root))
+        trials.append(serialised(grammars[-1]))
+    faults = faults_of(*trials) if trials else ()
+    for what, as_given, closed in zip(schemas, faults[::2], faults[1::2], strict=True):
+        if fault := as_given or closed:
+            checked = CheckedSchema(schemas[what], what)
+            raise checked.refusal(_place_of(fault, checked), _explained(fault))
+    return grammars
 
 
 def from_text(text: str) -> Grammar:

@@ -15,6 +15,7 @@ from specdec_cli.prompting.constraints._vocabulary import Vocabulary, tokenizer_
 # For each byte of a bit mask, the ceilings of its eight logits.
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
 _CEILINGS = np.where(_BITS, np.inf, -np.inf).astype(np.float32)
+_NEAR = 64
 _LIMITS = llguidance.LLParserLimits(verbose_errors=False)
 
 
@@ -83,8 +84,7 @@ class Matcher:
 
     def _seek(self, history: Sequence[int]) -> bool:
         answer, consumed = list(history[self._start :]), self._consumed
-        if answer[: len(consumed)] != consumed:
-            shared = sum(takewhile(bool, map(eq, answer, consumed)))
+        if (shared := shared_length(answer, consumed)) < len(consumed):
             self._matcher.rollback(len(consumed) - shared)
             del consumed[shared:]
         if new := answer[len(consumed) :]:
@@ -97,3 +97,13 @@ class Matcher:
             f"The constraint cannot be followed after {len(self._consumed)} tokens of the answer: "
             f"{cause}. Simplify it, and see that each of its rules can come to an end."
         )
+
+
+def shared_length(one: list[int], other: list[int]) -> int:
+    """Of their common start. They are long, and differ only near their ends."""
+    length = min(len(one), len(other))
+    if one[:length] == other[:length]:
+        return length
+    known = max(length - _NEAR, 0)
+    known = known if one[:known] == other[:known] else 0
+    return known + sum(takewhile(bool, map(eq, one[known:], other[known:])))

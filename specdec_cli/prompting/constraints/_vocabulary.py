@@ -19,12 +19,23 @@ class Vocabulary(Protocol):
     @property
     def control_tokens(self) -> Mapping[str, int]: ...
 
-    def piece(self, token: int, *, special: bool = False) -> bytes: ...
+    @property
+    def user_defined_tokens(self) -> Mapping[str, int]: ...
+
+    def spelling(self, token: int) -> bytes: ...
 
     def encode(self, text: str, *, special: bool) -> list[int]: ...
 
 
+def special_tokens(vocabulary: Vocabulary) -> set[int]:
+    """Markers such as `<think>`. A grammar may name one, but its text never stands for one."""
+    named = vocabulary.user_defined_tokens.items()
+    tags = (token for text, token in named if text.startswith("<") and text.endswith(">"))
+    return {*vocabulary.ends, *vocabulary.control_tokens.values(), *tags}
+
+
 _built: weakref.WeakKeyDictionary[Vocabulary, llguidance.LLTokenizer] = weakref.WeakKeyDictionary()
+_spelt: weakref.WeakKeyDictionary[Vocabulary, list[bytes]] = weakref.WeakKeyDictionary()
 
 
 def tokenizer_for(vocabulary: Vocabulary) -> llguidance.LLTokenizer:
@@ -34,6 +45,20 @@ def tokenizer_for(vocabulary: Vocabulary) -> llguidance.LLTokenizer:
     return _built[vocabulary]
 
 
+def overshooting(vocabulary: Vocabulary, marker: bytes, written: int) -> list[int]:
+    """The tokens that would finish a marker, of which `written` bytes stand, and go on."""
+    rest, spellings = marker[written:], enumerate(_spellings(vocabulary))
+    if written:
+        return [token for token, text in spellings if text.startswith(rest) and text != rest]
+    return [token for token, text in spellings if text.find(marker, 0, -1) >= 0]
+
+
+def _spellings(vocabulary: Vocabulary) -> list[bytes]:
+    if vocabulary not in _spelt:
+        _spelt[vocabulary] = list(map(vocabulary.spelling, range(vocabulary.size)))
+    return _spelt[vocabulary]
+
+
 class _Speller:
     """Spells forced text in the tokens that the model is used to, and adds nothing to it."""
 
@@ -41,13 +66,12 @@ class _Speller:
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary: Vocabulary = weakref.proxy(vocabulary)
-        ends = vocabulary.ends
-        self.eos_token_id = min(ends)
-        self.tokens = [
-            (token not in ends and vocabulary.piece(token))
-            or _SPECIAL + (vocabulary.piece(token, special=True) or b"<[%d]>" % token)
-            for token in range(vocabulary.size)
-        ]
+        self.eos_token_id = min(vocabulary.ends)
+        special = special_tokens(vocabulary)
+        self.tokens = list(_spellings(vocabulary))
+        for token, text in enumerate(self.tokens):
+            if token in special or not text:
+                self.tokens[token] = _SPECIAL + (text or b"<[%d]>" % token)
 
     def __call__(self, text: bytes) -> list[int]:
         # SentencePiece puts a space before a text. A line break in front takes that space away.
