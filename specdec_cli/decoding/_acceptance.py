@@ -8,15 +8,18 @@ import numpy as np
 
 from specdec_cli.decoding._masks import Mask, unmasked
 from specdec_cli.decoding._records import Guess, Rejection
-from specdec_cli.decoding._sampling import Distribution, Floats, Logits, Sampler
+from specdec_cli.decoding._row import Row
+from specdec_cli.decoding._sampling import NEGLIGIBLE, Distribution, Logits, Sampler
 
 # Streams of noise. The target's own picks use stream 0.
 _ACCEPT_STREAM, _REPLACE_STREAM, _FIRST_DRAFT_STREAM = 1, 2, 3
+# A guess need not be exact, so a draft overlooks tokens whose logit is this far behind.
+_DRAFT_CUTOFF = -12.0
 
 
 class Proposal(NamedTuple):
     token: int
-    certainty: float  # The draft's own view, from how far the token led the others.
+    certainty: float  # The draft's own view: the token's share in the softmax of all scores.
     drawn_from: Distribution | None = None
 
 
@@ -34,10 +37,12 @@ class Exact:
 
     def propose(self, logits: Logits, history: Sequence[int], round_start: int) -> Proposal:
         logits = self._draft_mask(logits, history)
-        if self.sampler.temperature == 0:  # Building a distribution would add 6% to a draft step.
-            logits = self.sampler.penalised(logits, history)
-            return Proposal(int(logits.argmax()), _lead(logits))
-        return self._sample(logits, history, stream=0)._replace(drawn_from=None)
+        if self.sampler.temperature == 0:
+            row = Row(self.sampler.penalised(logits, history), 1.0, _DRAFT_CUTOFF)
+            total = float(row.weights(np.flatnonzero(row.above())).sum())
+            return Proposal(row.leader, 1 / max(total, 1.0))
+        cutoff = max(_DRAFT_CUTOFF / min(self.sampler.temperature, 1.0), NEGLIGIBLE)
+        return self._sample(logits, history, 0, cutoff)._replace(drawn_from=None)
 
     def judge(self, logits: Logits, history: Sequence[int], guess: Guess | None) -> Judgement:
         return Judgement(self.sampler.pick(logits, history))
@@ -48,14 +53,12 @@ class Exact:
         target = self.sampler.distribution(logits, history)
         return Rejection(guess, token, target.of(guess.token), target.of(token))
 
-    def _sample(self, logits: Logits, history: Sequence[int], stream: int) -> Proposal:
-        distribution, scores = self.sampler.scores(logits, history, stream)
-        return Proposal(int(distribution.tokens[scores.argmax()]), _lead(scores), distribution)
-
-
-def _lead(scores: Logits | Floats) -> float:
-    """The winner's share of the softmax."""
-    return 1 / float(np.exp(scores - scores.max()).sum())
+    def _sample(
+        self, logits: Logits, history: Sequence[int], stream: int, cutoff: float = NEGLIGIBLE
+    ) -> Proposal:
+        distribution, scores = self.sampler.scores(logits, history, stream, cutoff)
+        certainty = 1 / float(np.exp(scores - scores.max()).sum())
+        return Proposal(int(distribution.tokens[scores.argmax()]), certainty, distribution)
 
 
 class RejectionSampling(Exact):

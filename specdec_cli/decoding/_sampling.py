@@ -6,15 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Logits = NDArray[np.float32]
-Tokens = NDArray[np.intp]
-Floats = NDArray[np.float64]
+from specdec_cli.decoding import _noise
+from specdec_cli.decoding._row import FEW, Floats, Row, Tokens
+from specdec_cli.decoding._row import Logits as Logits
 
 PENALTY_WINDOW = 64
 # Tokens under a billionth of the likeliest one's probability are dropped before the costly steps.
-_NEGLIGIBLE_LOG_RATIO = -20.7
-_WORD = 2**64 - 1
-_GOLDEN = 0x9E3779B97F4A7C15
+NEGLIGIBLE = -20.7
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,55 +41,82 @@ class Sampler:
         """The token that follows `history`."""
         if self.temperature == 0:
             return int(self.penalised(logits, history).argmax())
-        return self.draw(self.distribution(logits, history), len(history))
+        if self.top_k or self.top_p < 1 or self.min_p:
+            return self.draw(self.distribution(logits, history), len(history))
+        row = Row(self.penalised(logits, history), self.temperature, NEGLIGIBLE)
+        tokens = self._contenders(row, len(history))
+        return self.draw(Distribution(tokens, row.weights(tokens)), len(history))
 
     def draw(self, distribution: Distribution, position: int, stream: int = 0) -> int:
         return int(distribution.tokens[self._race(distribution, position, stream).argmax()])
 
     def scores(
-        self, logits: Logits, history: Sequence[int], stream: int = 0
+        self, logits: Logits, history: Sequence[int], stream: int = 0, cutoff: float = NEGLIGIBLE
     ) -> tuple[Distribution, Floats]:
         """The distribution, and its tokens' scores on the scale of logits. The highest wins."""
-        distribution = self.distribution(logits, history)
+        distribution = self.distribution(logits, history, cutoff)
         if self.temperature == 0:
             return distribution, np.log(distribution.probabilities)
-        return distribution, self.temperature * self._race(distribution, len(history), stream)
+        race = self._race(distribution, len(history), stream)
+        return distribution, self.temperature * np.log(race)
 
-    def distribution(self, logits: Logits, history: Sequence[int]) -> Distribution:
+    def distribution(
+        self, logits: Logits, history: Sequence[int], cutoff: float = NEGLIGIBLE
+    ) -> Distribution:
         """After penalty, temperature and filters; at temperature 0, the unfiltered softmax."""
-        logits = self.penalised(logits, history)
-        temperature = self.temperature or 1.0
-        best = logits.max()
-        reach = np.float32(max(_NEGLIGIBLE_LOG_RATIO * temperature, -1e30))
-        tokens = np.flatnonzero(logits >= best + reach)
-        weights = np.exp((logits[tokens] - best).astype(np.float64) / temperature)
-        if self.temperature > 0:
-            kept = self._filter(weights)
-            tokens, weights = tokens[kept], weights[kept]
+        row = Row(self.penalised(logits, history), self.temperature or 1.0, cutoff)
+        if self.temperature == 0:
+            tokens = np.flatnonzero(row.above())
+            weights = row.weights(tokens)
+        else:
+            tokens, weights = self._filtered(row)
         return Distribution(tokens, weights / weights.sum())
 
     def uniform(self, tokens: Tokens, position: int, stream: int) -> Floats:
-        """Noise in (0, 1) that depends only on the seed, the position, the stream and the token."""
-        key = _mix(_mix(_mix(self.seed + _GOLDEN) + position) + stream)
-        bits = (tokens.astype(np.uint64) + np.uint64(1)) * np.uint64(_GOLDEN) + np.uint64(key)
-        for shift, factor in _MIX_STEPS:
-            bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
-        return ((bits >> np.uint64(12)).astype(np.float64) + 0.5) / 2.0**52
+        return _noise.uniform(tokens, _noise.key_of(self.seed, position, stream))
 
     def _race(self, distribution: Distribution, position: int, stream: int) -> Floats:
-        """Gumbel-max: the largest of these is a fair draw."""
+        """Gumbel-max, without its logarithm: the largest of these is a fair draw."""
         noise = self.uniform(distribution.tokens, position, stream)
-        return np.log(distribution.probabilities / -np.log(noise))
+        return distribution.probabilities / -np.log(noise)
 
-    def _filter(self, weights: Floats) -> NDArray[np.bool_]:
-        kept = weights >= self.min_p
-        if self.top_k or self.top_p < 1:
-            order = np.argsort(-weights, kind="stable")[: self.top_k or None]
-            mass = weights[order].cumsum()
-            needed = int(np.searchsorted(mass, self.top_p * mass[-1])) + 1
-            ranked = np.zeros_like(kept)
-            ranked[order[:needed]] = True
-            kept &= ranked
+    def _contenders(self, row: Row, position: int) -> Tokens:
+        """The tokens that could win the race: the lucky ones, and those that need little luck."""
+        counted = row.above()
+        if np.count_nonzero(counted) <= 4 * FEW:
+            return np.flatnonzero(counted)
+        lucky = counted & _noise.lucky(len(counted), _noise.key_of(self.seed, position, 0))
+        lucky[row.leader] = True
+        tokens = np.flatnonzero(lucky)
+        bar = float(self._race(Distribution(tokens, row.weights(tokens)), position, 0).max())
+        return np.flatnonzero(lucky | row.above(row.logit_of(bar / _noise.LUCK)))
+
+    def _filtered(self, row: Row) -> tuple[Tokens, Floats]:
+        if self.top_p < 1 and not self.top_k:
+            heads = row.heads(self.top_p)
+        else:
+            floor = row.floor_of_top(self.top_k) if self.top_k else row.logit_of(self.min_p)
+            heads = iter([(np.flatnonzero(row.above(floor)), 0.0, 0.0)])
+        while True:
+            tokens, rest, error = next(heads)
+            weights = row.weights(tokens)
+            if (ranked := self._ranked(weights, rest, error)) is not None:
+                kept = ranked & (weights >= self.min_p)
+                return tokens[kept], weights[kept]
+
+    def _ranked(self, weights: Floats, rest: float, error: float) -> NDArray[np.bool_] | None:
+        """What top-k and top-p keep. None if the `error` of the other tokens' weight decides."""
+        if not self.top_k and self.top_p == 1:
+            return np.ones(len(weights), np.bool_)
+        descending = np.sort(weights)[::-1][: self.top_k or None]
+        mass = descending.cumsum()
+        goal = self.top_p * (mass[-1] + rest)
+        last, at_most = np.searchsorted(mass, [goal - error, goal + error])
+        if not last == at_most < len(mass):
+            return None
+        kept: NDArray[np.bool_] = weights > descending[last]
+        tied = np.flatnonzero(weights == descending[last])  # The lowest ids go first.
+        kept[tied[: last + 1 - np.count_nonzero(kept)]] = True
         return kept
 
     def penalised(self, logits: Logits, history: Sequence[int]) -> Logits:
@@ -104,14 +129,3 @@ class Sampler:
             values > 0, values / self.repeat_penalty, values * self.repeat_penalty
         )
         return logits
-
-
-# SplitMix64's finaliser. Changing the noise would change every seeded output.
-_MIX_STEPS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
-
-
-def _mix(bits: int) -> int:
-    bits &= _WORD
-    for shift, factor in _MIX_STEPS:
-        bits = (bits ^ (bits >> shift)) * factor & _WORD
-    return bits
