@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from specdec_cli.decoding._masks import Mask, unmasked
 from specdec_cli.decoding._records import Guess, Rejection
-from specdec_cli.decoding._row import Row
-from specdec_cli.decoding._sampling import NEGLIGIBLE, Distribution, Logits, Sampler
+from specdec_cli.decoding._row import leaders_share
+from specdec_cli.decoding._sampling import Distribution, Logits, Sampler
 
 # Streams of noise. The target's own picks use stream 0.
 _ACCEPT_STREAM, _REPLACE_STREAM, _FIRST_DRAFT_STREAM = 1, 2, 3
-# A guess need not be exact, so a draft overlooks tokens whose logit is this far behind.
-_DRAFT_CUTOFF = -12.0
+_DRAFT_TOP_K = 1024  # A guess need not be exact, and the unlikely tokens are the costly ones.
 
 
 class Proposal(NamedTuple):
@@ -33,16 +33,15 @@ class Exact:
 
     def __init__(self, sampler: Sampler, draft_mask: Mask = unmasked) -> None:
         self.sampler = sampler
+        self._draft_sampler = replace(sampler, top_k=sampler.top_k or _DRAFT_TOP_K)
         self._draft_mask = draft_mask
 
     def propose(self, logits: Logits, history: Sequence[int], round_start: int) -> Proposal:
         logits = self._draft_mask(logits, history)
         if self.sampler.temperature == 0:
-            row = Row(self.sampler.penalised(logits, history), 1.0, _DRAFT_CUTOFF)
-            total = float(row.weights(np.flatnonzero(row.above())).sum())
-            return Proposal(row.leader, 1 / max(total, 1.0))
-        cutoff = max(_DRAFT_CUTOFF / min(self.sampler.temperature, 1.0), NEGLIGIBLE)
-        return self._sample(logits, history, 0, cutoff)._replace(drawn_from=None)
+            logits = self.sampler.penalised(logits, history)
+            return Proposal(int(logits.argmax()), leaders_share(logits))
+        return _sample(self._draft_sampler, logits, history, stream=0)._replace(drawn_from=None)
 
     def judge(self, logits: Logits, history: Sequence[int], guess: Guess | None) -> Judgement:
         return Judgement(self.sampler.pick(logits, history))
@@ -53,12 +52,11 @@ class Exact:
         target = self.sampler.distribution(logits, history)
         return Rejection(guess, token, target.of(guess.token), target.of(token))
 
-    def _sample(
-        self, logits: Logits, history: Sequence[int], stream: int, cutoff: float = NEGLIGIBLE
-    ) -> Proposal:
-        distribution, scores = self.sampler.scores(logits, history, stream, cutoff)
-        certainty = 1 / float(np.exp(scores - scores.max()).sum())
-        return Proposal(int(distribution.tokens[scores.argmax()]), certainty, distribution)
+
+def _sample(sampler: Sampler, logits: Logits, history: Sequence[int], stream: int) -> Proposal:
+    distribution, scores = sampler.scores(logits, history, stream)
+    certainty = 1 / float(np.exp(scores - scores.max()).sum())
+    return Proposal(int(distribution.tokens[scores.argmax()]), certainty, distribution)
 
 
 class RejectionSampling(Exact):
@@ -69,9 +67,8 @@ class RejectionSampling(Exact):
 
     def propose(self, logits: Logits, history: Sequence[int], round_start: int) -> Proposal:
         # Fresh noise each round: a discarded guess has steered the policy, so its noise is spent.
-        return self._sample(
-            self._draft_mask(logits, history), history, _FIRST_DRAFT_STREAM + round_start
-        )
+        stream = _FIRST_DRAFT_STREAM + round_start
+        return _sample(self.sampler, self._draft_mask(logits, history), history, stream)
 
     def judge(self, logits: Logits, history: Sequence[int], guess: Guess | None) -> Judgement:
         if guess is None:

@@ -11,8 +11,6 @@ from specdec_cli.decoding._row import FEW, Floats, Row, Tokens
 from specdec_cli.decoding._row import Logits as Logits
 
 PENALTY_WINDOW = 64
-# Tokens under a billionth of the likeliest one's probability are dropped before the costly steps.
-NEGLIGIBLE = -20.7
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +41,7 @@ class Sampler:
             return int(self.penalised(logits, history).argmax())
         if self.top_k or self.top_p < 1 or self.min_p:
             return self.draw(self.distribution(logits, history), len(history))
-        row = Row(self.penalised(logits, history), self.temperature, NEGLIGIBLE)
+        row = Row(self.penalised(logits, history), self.temperature)
         tokens = self._contenders(row, len(history))
         return self.draw(Distribution(tokens, row.weights(tokens)), len(history))
 
@@ -51,20 +49,18 @@ class Sampler:
         return int(distribution.tokens[self._race(distribution, position, stream).argmax()])
 
     def scores(
-        self, logits: Logits, history: Sequence[int], stream: int = 0, cutoff: float = NEGLIGIBLE
+        self, logits: Logits, history: Sequence[int], stream: int = 0
     ) -> tuple[Distribution, Floats]:
         """The distribution, and its tokens' scores on the scale of logits. The highest wins."""
-        distribution = self.distribution(logits, history, cutoff)
+        distribution = self.distribution(logits, history)
         if self.temperature == 0:
             return distribution, np.log(distribution.probabilities)
         race = self._race(distribution, len(history), stream)
         return distribution, self.temperature * np.log(race)
 
-    def distribution(
-        self, logits: Logits, history: Sequence[int], cutoff: float = NEGLIGIBLE
-    ) -> Distribution:
+    def distribution(self, logits: Logits, history: Sequence[int]) -> Distribution:
         """After penalty, temperature and filters; at temperature 0, the unfiltered softmax."""
-        row = Row(self.penalised(logits, history), self.temperature or 1.0, cutoff)
+        row = Row(self.penalised(logits, history), self.temperature or 1.0)
         if self.temperature == 0:
             tokens = np.flatnonzero(row.above())
             weights = row.weights(tokens)
