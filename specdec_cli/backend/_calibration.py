@@ -6,14 +6,15 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
-from specdec_cli._reporter import Reporter
-from specdec_cli.backend import _kernels
+from specdec_cli._reporter import Advance, Reporter
+from specdec_cli.backend import _exact_sets, _kernels
 from specdec_cli.backend._calibration_cache import Calibration, CalibrationCache
 from specdec_cli.backend._choice import takes_native
 from specdec_cli.backend._context import CHUNK, Context
 from specdec_cli.backend._cores import idle_cores
+from specdec_cli.backend._device_timing import DeviceTimer
 from specdec_cli.backend._kernels import ALL_WIDTHS, NATIVE, WIDEST_CALL, Kernels
-from specdec_cli.backend._probe import FAR_DEPTH, Probe
+from specdec_cli.backend._probe import LONGEST_CONTEXT, Probe
 from specdec_cli.backend._weights import Weights
 from specdec_cli.backend.native import _library as native_library
 
@@ -26,6 +27,7 @@ _SPLIT = (37, 2, 1)  # Together too long for a single kernel's pass, and long en
 _UNSEEN_STEP = "a step that depends on the batch"
 _UNDISTURBED_SHARE = 0.8  # Of its threads' time, what a process gets on a quiet machine.
 _RETIMINGS = 2
+_NOTABLE_PADDING = 1.05
 
 
 class Calibrator:
@@ -36,8 +38,9 @@ class Calibrator:
         self._left: set[str] = set()
         self._split_matters: bool | None = None
         placement = weights.placement
-        only_remote = all(device.kind == "rpc" for device in placement.devices)
-        self._on_cpu = only_remote or 0 <= placement.layers < weights.file.layers
+        self._gpu = placement.has_gpu
+        partial = bool(placement.cpu_experts) or 0 <= placement.layers < weights.file.layers
+        self._on_cpu = partial or not self._gpu
         large = self._on_cpu and weights.file.parameters > _LARGE_PARAMETERS
         self._widths, self._span = (ALL_WIDTHS[:8], 20) if large else (ALL_WIDTHS, 24)
 
@@ -56,7 +59,7 @@ class Calibrator:
 
         def measure() -> Calibration:
             for candidate in order:
-                if found := self._probe(*candidate):
+                if found := self._probe(*candidate, by_speed=kernels == _kernels.AUTO):
                     return found
             if not native:  # Two copies of the weights may not fit.
                 self._weights.unload(repack=False)
@@ -102,25 +105,57 @@ class Calibrator:
         cache.write(calibration)
         return calibration
 
-    def _probe(self, kernels: Kernels, most_padding: int) -> Calibration | None:
+    def _probe(self, kernels: Kernels, most_padding: int, *, by_speed: bool) -> Calibration | None:
         self._weights.unload(not kernels.repack)
         if kernels.native and not self._left_by(kernels):
             timed = self._time(kernels, ())
             if timed.batch_invariant:  # Its long prompt may have shown more.
                 return replace(timed, exact_widths=tuple(range(1, kernels.widest + 1)))
         title = f"Probing {self._weights.file.name} for exact widths ({kernels.name}; once only)"
-        with self._probing(kernels, title, 2 * len(self._widths) + most_padding + 3) as probe:
-            exact = probe.exact_widths(self._widths, most_padding, far=not self._on_cpu)
-            costs = probe.costs(exact) if exact else None
-        return Calibration(kernels.name, exact, costs, self._left_by(kernels)) if costs else None
+        steps = (3 if self._gpu else 2) * len(self._widths) + most_padding + 3
+        with self._measuring(kernels, title, steps) as (context, advance):
+            probe = Probe(context, self._span, advance)
+            sets = probe.exact_sets(self._widths, most_padding, gpu=self._gpu)
+            if not sets:
+                return None
+            if not self._weights.placement.devices:
+                return Calibration(
+                    kernels.name, sets[0], probe.costs(sets[0]), self._left_by(kernels)
+                )
+        found = self._time_on_device(kernels, sets if by_speed and self._gpu else sets[:1])
+        if found.exact_widths and (cost := found.padding_cost or 1) > _NOTABLE_PADDING:
+            self._reporter.notice(
+                f"To stay bit-exact, {self._weights.file.name} pads a single token to "
+                f"{found.exact_widths[0]} rows, so a plain step takes {cost - 1:.0%} longer. "
+                "--no-bit-exact does not."
+            )
+        return found
+
+    def _time_on_device(
+        self, kernels: Kernels, exact_sets: Sequence[_exact_sets.Widths] = ()
+    ) -> Calibration:
+        weights = self._weights
+        widths = sorted({1}.union(*exact_sets)) if exact_sets else ALL_WIDTHS
+        title = f"Timing {weights.file.name} (once only)"
+        with self._measuring(kernels, title, DeviceTimer.steps(widths)) as (context, advance):
+            timer, exact = DeviceTimer(context, advance), None
+            device = timer.each_width(widths)
+            if exact_sets:
+                key = (weights.file.fingerprint, str(weights.placement), kernels.name)
+                widest = context.widest_undoable or context.widest
+                exact = _exact_sets.choose(exact_sets, device.by_width, key, widest)
+            costs = timer.costs(device, exact or widths, draft=weights.draft)
+        return Calibration(kernels.name, exact, costs, device=device)
 
     def _time(self, kernels: Kernels, widths: Sequence[int]) -> Calibration:
+        if self._weights.placement.devices:
+            return self._time_on_device(kernels)
         # The native kernels' curve is smooth, so a few points give it.
         sparse = kernels.native and not self._left_by(kernels)
         widths = _SPARSE_WIDTHS if sparse else widths
         title = f"Timing {self._weights.file.name} (once only)"
-        with self._probing(kernels, title, 2 * len(widths) + 1) as probe:
-            costs = probe.costs(widths, sparse=sparse)
+        with self._measuring(kernels, title, 2 * len(widths) + 1) as (context, advance):
+            costs = Probe(context, self._span, advance).costs(widths, sparse=sparse)
         return Calibration(kernels.name, None, costs, self._left_by(kernels))
 
     def _left_by(self, kernels: Kernels) -> tuple[str, ...]:
@@ -136,13 +171,15 @@ class Calibrator:
         return tuple(sorted(self._left)) or ((_UNSEEN_STEP,) if self._split_matters else ())
 
     @contextmanager
-    def _probing(self, kernels: Kernels, title: str, steps: int) -> Iterator[Probe]:
-        size = CHUNK + (0 if self._on_cpu else FAR_DEPTH)
+    def _measuring(
+        self, kernels: Kernels, title: str, steps: int
+    ) -> Iterator[tuple[Context, Advance]]:
+        size = LONGEST_CONTEXT if self._gpu else CHUNK
         with (
             closing(Context(self._weights, kernels, size, self._threads)) as context,
             self._reporter.task(title, steps) as advance,
         ):
-            yield Probe(context, self._span, advance)
+            yield context, advance
 
 
 def _last_row(context: Context, widths: Sequence[int]) -> bytes:

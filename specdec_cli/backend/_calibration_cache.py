@@ -11,6 +11,7 @@ from specdec_cli import _storage
 from specdec_cli.backend import _library
 from specdec_cli.backend._cores import processor_name
 from specdec_cli.backend._kernels import BY_NAME, NATIVE
+from specdec_cli.backend._steady import DeviceCosts
 from specdec_cli.backend._weights import Weights
 from specdec_cli.decoding._costs import Costs
 
@@ -24,12 +25,20 @@ class Calibration:
     costs: Costs
     left_to_llama_cpp: tuple[str, ...] = ()  # By the native kernels.
     retimings: int = 0  # Costs taken on a busy machine get this many more tries on a quiet one.
+    device: DeviceCosts | None = None  # None on the CPU, where calls are not kept steady.
     version: int = _VERSION
 
     @property
     def batch_invariant(self) -> bool:
         """Whether no way of cutting a text into calls can change its logits."""
         return self.kernels == NATIVE.name and not self.left_to_llama_cpp
+
+    @property
+    def padding_cost(self) -> float | None:
+        """On a device, the time of a plain step over that of an unpadded one."""
+        if not (self.device and self.exact_widths):
+            return None
+        return self.device.by_width[self.exact_widths[0]] / self.device.by_width[1]
 
 
 _FORMAT = TypeAdapter(Calibration)
@@ -57,9 +66,16 @@ class CalibrationCache:
             and 0 < stored.costs.prefill_per_token < math.inf
             and 0 <= stored.costs.per_row_and_token < math.inf
             and (exact is None or (exact and list(exact) == sorted(set(exact) & set(by_width))))
+            and (stored.device is None or _covers(stored.device, stored))
         )
         return stored if sound else None
 
     def write(self, calibration: Calibration) -> None:
         with suppress(OSError), _storage.replacing(self._path) as scratch:
             scratch.write_bytes(_FORMAT.dump_json(calibration))
+
+
+def _covers(device: DeviceCosts, calibration: Calibration) -> bool:
+    widths = (1, *(calibration.exact_widths or calibration.costs.by_width))
+    seconds = [device.by_width.get(width, 0) for width in widths]
+    return all(0 < each < math.inf for each in seconds) and 0 <= device.change < math.inf

@@ -106,6 +106,11 @@ class Context:
             )
         return logits
 
+    @property
+    def graph_builds(self) -> int:
+        """How many calls since the last resize could not reuse the graph of the one before."""
+        return self._calls - int(llama.llama_perf_context(self._handle).n_reused)
+
     def use_threads(self, threads: int) -> None:
         self._threads = threads
         llama.llama_set_n_threads(self._handle, threads, threads)
@@ -167,6 +172,7 @@ class Context:
         if not self._memory:
             llama.llama_free(self._handle)
             raise BadInput(f"{weights.file.path} is an embedding model: it cannot write text.")
+        self._calls = 0
         self.size: int = params.n_ctx - kernels.widest
         states = llama.llama_n_rs_seq(self._handle)  # 0 where the architecture keeps none.
         self.widest_undoable: int = states and states + 1
@@ -193,6 +199,7 @@ class Context:
         return status
 
     def _run(self) -> int:
+        self._calls += 1
         with computed_by(self.native):
             return int(llama.llama_decode(self._handle, self._batch))
 

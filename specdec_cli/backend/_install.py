@@ -9,6 +9,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from specdec_cli.backend.native._build import LEAN_TOOLCHAIN
+
 BUILD_SWITCH = {
     "cuda": "GGML_CUDA",
     "metal": "GGML_METAL",
@@ -49,13 +51,18 @@ def install_command(*kinds: str) -> str:
     switches = " ".join(
         f"-D{BUILD_SWITCH[kind]}=ON" for kind in dict.fromkeys([*kinds, *built_backends()])
     )
-    variable = switches and f'CMAKE_ARGS="{switches}"'
-    prefix = f"{variable and f'$env:{variable}; '}&" if sys.platform == "win32" else variable
-    # Under pipx, or in an environment that is not activated, a bare `pip` is another one's.
-    return (
-        f'{prefix} "{sys.executable}" -m pip install --force-reinstall --no-cache-dir --no-deps '
-        f"{_REQUIREMENT}"
-    ).lstrip()
+    variables = [f'CMAKE_TOOLCHAIN_FILE="{LEAN_TOOLCHAIN}"']
+    if switches:
+        variables.append(f'CMAKE_ARGS="{switches}"')
+    windows = sys.platform == "win32"
+    prefix = " ".join(f"$env:{each};" if windows else each for each in variables)
+    # In an environment that is not activated, a bare `pip` is another one's. uv's have none.
+    python = f'"{sys.executable}"'
+    if importlib.util.find_spec("pip"):
+        install = f"{'& ' if windows else ''}{python} -m pip install --no-cache-dir"
+    else:
+        install = f"uv pip install --python {python} --no-cache"
+    return f"{prefix} {install} --force-reinstall --no-deps {_REQUIREMENT}"
 
 
 def load_failure(failure: Exception) -> str:

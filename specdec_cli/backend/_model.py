@@ -8,6 +8,7 @@ from specdec_cli._reporter import Advance
 from specdec_cli.backend._context import CHUNK, Context
 from specdec_cli.backend._saved import SavedState, shared_length
 from specdec_cli.backend._snapshots import Snapshots
+from specdec_cli.backend._steady import DeviceCosts, SteadyWidth
 from specdec_cli.decoding._sampling import Logits
 
 _GROWTH = 1.5
@@ -20,6 +21,8 @@ class LlamaModel:
 
     With `any_split`, any prefix that is held may be reused. Without it, only whole chunks of
     a prompt are, since those are the very calls that a fresh read would make.
+
+    With a `device`'s costs, calls are padded further, to change their width seldom.
     """
 
     def __init__(
@@ -29,11 +32,15 @@ class LlamaModel:
         *,
         any_split: bool = False,
         limit: int = 2**31,
+        device: DeviceCosts | None = None,
     ) -> None:
         self.context = context
         self.exact_widths = exact_widths
         self._any_split = any_split
         self._limit = limit
+        # Padding that only a copy and a replay can take back would cost more than it saves.
+        replays = context.recurrent and not self.undoable_widths
+        self._steady = SteadyWidth(device) if device and not replays else None
         self._held: list[int] = []
         self._chunked = 0  # How many of those were read in whole chunks.
         self._floor = 0  # A rollback to before this would need cells that an export left out.
@@ -64,6 +71,8 @@ class LlamaModel:
             self.read(prompt)
         assert self._prompt
         self._rewind(len(prompt))
+        if self._steady:
+            self._steady.restart()
         return self._prompt[1:]
 
     def reusable(self, prompt: Sequence[int]) -> int:
@@ -110,12 +119,15 @@ class LlamaModel:
         while (done := len(self._held)) < len(sequence):
             real = sequence[done : done + widths[-1]]
             width = next(width for width in widths if width >= len(real))
+            if self._steady:
+                width = self._steady.pick(widths, len(real))
             # llama.cpp cannot take back the first token of a call.
             if done <= len(tokens) < done + width and not (undoable and done < len(tokens)):
                 self._snapshots.take(done)
             # The output head picks its kernel by the rows asked for, so exactness asks for all.
+            # Their number is part of the graph's shape, too.
             unwanted = max(first - done, 0)
-            skipped = 0 if self.exact_widths else min(unwanted, width - 1)
+            skipped = 0 if self.exact_widths or self._steady else min(unwanted, width - 1)
             logits = self._decode(real + real[-1:] * (width - len(real)), rows=width - skipped)
             yield from logits[unwanted - skipped : len(real) - skipped]
 
@@ -158,6 +170,8 @@ class LlamaModel:
         self.context.clear()
         self._held, self._chunked, self._floor, self._prompt = [], 0, 0, None
         self._snapshots = Snapshots(self.context)
+        if self._steady:
+            self._steady.restart()
 
     def _checkpoints(self, prompt: Sequence[int]) -> set[int]:
         if not (self.context.recurrent or self.context.windowed):

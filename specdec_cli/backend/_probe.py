@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from specdec_cli._reporter import Advance
-from specdec_cli.backend._context import Context
+from specdec_cli.backend._context import CHUNK, Context
 from specdec_cli.backend._model import LlamaModel
 from specdec_cli.decoding._costs import Costs
 
@@ -18,7 +18,9 @@ from specdec_cli.decoding._costs import Costs
 DEPTH = 244
 # A GPU divides its attention differently again once the cache is long.
 FAR_DEPTH = DEPTH + 7 * 256
+LONGEST_CONTEXT = FAR_DEPTH + CHUNK
 _SHALLOW_DEPTH = 4
+_EARLIER = 8  # So much sooner, even the widest call ends within the first block.
 _LEAST_USEFUL_WIDTHS = 3
 
 _Timings = dict[tuple[int, int], list[float]]  # Seconds for each call, by depth and width.
@@ -42,15 +44,21 @@ class Probe:
         self._seconds: _Timings = {}
         self._prefill_seconds = 0.0
 
-    def exact_widths(self, widths: Sequence[int], most_padding: int, far: bool) -> tuple[int, ...]:
-        """The narrowest useful set of widths that agree, or none."""
+    def exact_sets(
+        self, widths: Sequence[int], most_padding: int, *, gpu: bool
+    ) -> list[tuple[int, ...]]:
+        """The useful sets of widths that agree, narrowest first."""
         # Most kernels that fail do so without a long prompt, which is the costly part.
         screened = widths[: most_padding + _LEAST_USEFUL_WIDTHS - 1]
         if not self._agreeing(screened, _SHALLOW_DEPTH, most_padding):
-            return ()
-        if far:
-            widths = self._agreeing(widths, FAR_DEPTH, most_padding)
-        return self._agreeing(widths, DEPTH, most_padding)
+            return []
+        if not gpu:
+            return self._agreeing(widths, DEPTH, most_padding)
+        far = self._agreeing(widths, FAR_DEPTH, most_padding)
+        sets = [near for each in far for near in self._agreeing(each, DEPTH, most_padding)]
+        for depth in (DEPTH - _EARLIER, FAR_DEPTH - _EARLIER):
+            sets = [each for each in sets if self._matches_plain(each, depth)]
+        return sorted(sets)
 
     def costs(self, widths: Sequence[int], *, sparse: bool = False) -> Costs:
         """Other widths are padded up to one of these or, if `sparse`, cost what lies between."""
@@ -76,16 +84,27 @@ class Probe:
             replays=self._model.context.recurrent,
         )
 
-    def _agreeing(self, widths: Iterable[int], depth: int, most_padding: int) -> tuple[int, ...]:
+    def _agreeing(
+        self, widths: Iterable[int], depth: int, most_padding: int
+    ) -> list[tuple[int, ...]]:
         groups: dict[bytes, list[int]] = {}
         for width in widths:
             groups.setdefault(self._run(width, depth, self._span), []).append(width)
-        useful = (
+        return [
             tuple(group)
             for group in groups.values()
             if group[0] <= most_padding and len(group) >= _LEAST_USEFUL_WIDTHS
-        )
-        return next(useful, ())
+        ]
+
+    def _matches_plain(self, widths: Sequence[int], depth: int) -> bool:
+        """Widths can agree only because their calls happen to meet the next block alike."""
+        batched = self._run(widths[-1], depth, self._span)
+        self._model.start(self._tokens[:depth])
+        self._model.exact_widths = widths[:1]
+        digest = hashlib.sha256()
+        for length in range(depth + 1, depth + 1 + self._span):
+            digest.update(next(self._model.score(self._tokens[:length], [], 1)).data)
+        return digest.digest() == batched
 
     def _run(self, width: int, depth: int, rows: int) -> bytes:
         """Decode `rows` tokens in calls of `width`; time the calls, and digest the logits."""

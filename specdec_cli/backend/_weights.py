@@ -1,6 +1,7 @@
 """A model's weights, loaded once for each layout that is asked for."""
 
 import ctypes
+import functools
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +15,11 @@ from specdec_cli.backend._library import llama
 from specdec_cli.backend.native._library import NativeModel, native_model
 
 _MEMORY_WORDS = ("alloc", "out of memory", "mmap failed")
+EXPERT_TENSORS = r"\.ffn_(up|down|gate|gate_up)_(ch|)exps"  # What llama.cpp's --cpu-moe moves.
+
+
+class _TensorOverride(ctypes.Structure):
+    _fields_ = (("pattern", ctypes.c_char_p), ("buffer_type", ctypes.c_void_p))
 
 
 class ModelFile(Protocol):
@@ -31,6 +37,10 @@ class ModelFile(Protocol):
     def parameters(self) -> int: ...
     @property
     def layers(self) -> int: ...
+    @property
+    def trained_context(self) -> int: ...
+    @property
+    def tensor_bytes(self) -> Mapping[str, int]: ...
     @property
     def architecture(self) -> str: ...
     @property
@@ -87,12 +97,27 @@ class Weights:
         reason = _library.recent_errors()
         if not any(word in reason.lower() for word in _MEMORY_WORDS):
             return BadInput(f"llama.cpp could not {doing} {self.file.path}: {reason}")
-        layers = "--gpu-layers or --draft-gpu-layers, " if self.placement.devices else ""
+        remedy = (
+            "Give --ctx, so that the layers are fitted around a cache of that size. Or reduce "
+            "--gpu-layers or --draft-gpu-layers"
+            if self.placement.devices
+            else "Reduce --ctx or --max-tokens"
+        )
         mapping = "" if self.mapped else " Without --no-mmap, the weights need not all fit."
         return EnvironmentFailure(
             f"Not enough memory to {doing} {self.file.name} on {self.placement}: {reason}\n"
-            f"Reduce {layers}--ctx or --max-tokens, or take a smaller quantization.{mapping}"
+            f"{remedy}, or take a smaller quantization.{mapping}"
         )
+
+    @functools.cached_property
+    def _overrides(self) -> ctypes.Array[_TensorOverride]:
+        """The model keeps a pointer to this list, which ends in an empty entry."""
+        overrides = (_TensorOverride * 2)()
+        if count := self.placement.cpu_experts:
+            pattern = rf"blk\.({'|'.join(map(str, range(count)))}){EXPERT_TENSORS}"
+            cpu = _library.ggml("ggml_backend_cpu_buffer_type", ctypes.c_void_p)()
+            overrides[0] = _TensorOverride(pattern.encode(), cpu)
+        return overrides
 
     def _load(self, repack: bool) -> int:
         _library.load()
@@ -101,6 +126,9 @@ class Weights:
         params = llama.llama_model_default_params()
         params.devices = ctypes.addressof(devices)
         params.n_gpu_layers = self.placement.layers
+        params.tensor_buft_overrides = ctypes.addressof(self._overrides)
+        if split := self.placement.split:
+            params.tensor_split = (ctypes.c_float * llama.llama_max_devices())(*split)
         params.use_extra_bufts = repack
         params.load_mtp = self.with_head
         if not self.mapped:

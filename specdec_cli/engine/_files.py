@@ -9,7 +9,7 @@ from specdec_cli.backend._tokenizer import Tokenizer
 from specdec_cli.config._pairs import check_pair
 from specdec_cli.config._settings import LoadOptions, Request
 from specdec_cli.engine._dialogue import Dialogue
-from specdec_cli.engine._placement import place_models
+from specdec_cli.engine._placement import Fitter, place_models
 from specdec_cli.models._resolve import check_sources, resolve
 from specdec_cli.models.gguf._header import Header, read_header
 from specdec_cli.prompting._messages import Message
@@ -24,7 +24,8 @@ class ModelFiles:
         self, options: LoadOptions, requests: Sequence[Request], reporter: Reporter
     ) -> None:
         self.options, self.reporter = options, reporter
-        self.placement, self.draft_placement = place_models(options, reporter)
+        self._offered = place_models(options, reporter)
+        self.placement, self.draft_placement = self._offered
         self.threads = options.threads or usable_cores()
         self.target, self.drafts = find_files(options, requests, reporter)
         self.tokenizer = Tokenizer(self.target.path)
@@ -33,6 +34,12 @@ class ModelFiles:
         if options.ctx and options.ctx > trained:
             reporter.notice(f"--ctx is cut to the {trained} tokens that the target knows.")
         self.context_limit = min(options.ctx or trained, trained)
+
+    def fit_to_memory(self, room: int) -> None:
+        """Settle the placements, once it is known how long a text the caches must hold."""
+        fitter, drafts = Fitter(self.options, room, self.reporter), list(self.drafts.values())
+        self.placement = fitter.target(self.target, self._offered[0], drafts)
+        self.draft_placement = fitter.drafts(drafts, self._offered[1])
 
     def encode(self, messages: Sequence[Message], request: Request) -> list[int]:
         return self.dialogue.encode(messages, request)

@@ -20,8 +20,9 @@ class Loaded:
 
 
 class Models:
-    def __init__(self, files: ModelFiles) -> None:
+    def __init__(self, files: ModelFiles, room: int = 0) -> None:
         self.files = files
+        files.fit_to_memory(room)
         with ExitStack() as stack:
             weights = self._weights(files.target, files.placement, stack, draft=False)
             self.target = self._calibrated(weights, bit_exact=files.options.bit_exact)
@@ -65,6 +66,8 @@ class Models:
             "threads": files.threads,
             "kernels": calibration.kernels,
             "widths": list(calibration.exact_widths or ()),
+            "padding_cost": calibration.padding_cost,
+            "width_change_seconds": calibration.device and calibration.device.change,
             "left_to_llama_cpp": list(calibration.left_to_llama_cpp),
             "striped": False,  # Kept for scripts that read it.
         }

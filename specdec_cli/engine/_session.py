@@ -180,6 +180,7 @@ class Session:
             calibration.exact_widths,
             any_split=calibration.batch_invariant or calibration.exact_widths is None,
             limit=self.files.context_limit,
+            device=calibration.device,
         )
         if self.files.options.cache and not self._isolated:
             self._disk[model] = DiskCache(model, loaded, self.files)
@@ -197,7 +198,7 @@ def _costs_of(target: LlamaModel, costs: Costs) -> Costs:
 @contextmanager
 def open_session(files: ModelFiles, room: int = 0, *, isolated: bool = False) -> Iterator[Session]:
     with (
-        closing(Models(files)) as models,
+        closing(Models(files, room)) as models,
         closing(Session(models, room, isolated=isolated)) as session,
     ):
         yield session

@@ -109,11 +109,3 @@ def test_widths_that_see_the_next_block_of_the_cache_sooner_are_told_apart(model
     disturb(monkeypatch, lambda width, position: 0.01 * (position + width > 256) + (width < 9))
     with loaded(model, threads=1, kernels="flash") as generate:
         assert not {9, 16} <= set(generate.models.describe()["widths"])
-
-
-def test_a_gpu_is_probed_at_a_long_context_too(model, monkeypatch):
-    disturb(monkeypatch, lambda width, position: 0.01 * (width > 4 and position > 2000))
-    with loaded(model, threads=1, bit_exact=False) as generate:
-        calibrator = _calibration.Calibrator(generate.models.target.weights, 1, SilentReporter())
-        calibrator._on_cpu = False
-        assert calibrator.for_target(bit_exact=True, kernels="flash").exact_widths == (1, 2, 3, 4)

@@ -1,0 +1,100 @@
+"""Times a model on a GPU or over RPC, where a call's cost depends on the calls before it."""
+
+from collections.abc import Sequence
+from statistics import median
+from time import perf_counter
+
+from specdec_cli._reporter import Advance
+from specdec_cli.backend._context import CHUNK, Context
+from specdec_cli.backend._steady import DeviceCosts, SteadyWidth
+from specdec_cli.decoding._costs import Costs
+
+_BLOCK = 256  # Past this many cells of the cache, the graph is built again whatever the width.
+_COLD_CALLS = 2  # After a change, CUDA launches one call kernel by kernel, and captures the next.
+_WARM_CALLS = 2
+_PASSES = 2  # A busy machine slows several calls in a row, and a kernel is loaded on first use.
+
+# The tokens in each call of a run. A target checks a few guesses, and many while text is copied.
+_PROSE = (4, 2, 6, 3, 1, 5, 5, 2, 7, 3, 4, 1, 2, 6, 4, 3)
+_TARGET_CALLS = (*_PROSE, 9, 16, 16, 3, 12, 16, 2, 8, *_PROSE)
+# A draft takes single steps, two after a round that kept every guess, and checks lookup's runs.
+_STEPS = (1, 1, 1, 2, 1, 1, 1, 1, 1, 1, 2, 1, 1, 1, 1, 1)
+_DRAFT_CALLS = (*_STEPS, 6, 1, 9, 1, 1, 3, 1, 1, *_STEPS)
+
+
+class DeviceTimer:
+    def __init__(self, context: Context, advance: Advance) -> None:
+        self._context = context
+        self._advance = advance
+        self._position = 0
+
+    @staticmethod
+    def steps(widths: Sequence[int]) -> int:
+        return _PASSES * len(widths) + 2
+
+    def each_width(self, widths: Sequence[int]) -> DeviceCosts:
+        cold: dict[int, list[float]] = {}
+        warm: dict[int, list[float]] = {}
+        for width in (*widths,) * _PASSES:
+            self._clear()
+            builds = self._context.graph_builds
+            first = sum(self._call(width) for _ in range(_COLD_CALLS))
+            if self._context.graph_builds > builds:
+                cold.setdefault(width, []).append(first)
+            warm.setdefault(width, []).extend(self._call(width) for _ in range(_WARM_CALLS))
+            self._advance(1)
+        seconds = {width: min(warm[width]) for width in widths}
+        added = [min(cold[width]) - _COLD_CALLS * seconds[width] for width in cold]
+        return DeviceCosts(seconds, max(median(added or [0.0]), 0.0))
+
+    def costs(self, device: DeviceCosts, widths: Sequence[int], *, draft: bool) -> Costs:
+        """For the policy: each call bears its share of a real run's padding and changes."""
+        alone = {
+            tokens: device.by_width[min(width for width in widths if width >= tokens)]
+            for tokens in range(1, widths[-1] + 1)
+        }
+        calls = [min(tokens, widths[-1]) for tokens in (_DRAFT_CALLS if draft else _TARGET_CALLS)]
+        run = min(self._run(calls, SteadyWidth(device), widths) for _ in range(_PASSES))
+        share = max(run - sum(alone[tokens] for tokens in calls), 0.0) / len(calls)
+        self._advance(1)
+        by_width = {tokens: seconds + share for tokens, seconds in alone.items()}
+        if not draft:
+            by_width[1] = alone[1]  # Plain decoding never changes width.
+        depth, prefill, deep = self._deep(widths[-1])
+        self._advance(1)
+        return Costs(
+            by_width,
+            per_row_and_token=max(deep - alone[widths[-1]], 0.0) / widths[-1] / depth,
+            prefill_per_token=prefill,
+            replays=self._context.recurrent,
+        )
+
+    def _run(self, calls: Sequence[int], steady: SteadyWidth, widths: Sequence[int]) -> float:
+        seconds = 0.0
+        for tokens in calls:
+            if self._position + widths[-1] > _BLOCK:
+                self._clear()
+            seconds += self._call(steady.pick(widths, tokens))
+        return seconds
+
+    def _deep(self, width: int) -> tuple[int, float, float]:
+        """Fill the context. Gives its depth, a prompt token's seconds, and a call's seconds."""
+        self._clear()
+        chunk = CHUNK // 2
+        chunks = self._context.size // chunk - 1
+        prefill = min(self._call(chunk, rows=1) for _ in range(chunks)) / chunk
+        deep = min(self._call(width) for _ in range(_COLD_CALLS + _WARM_CALLS))
+        return chunks * chunk, prefill, deep
+
+    def _call(self, width: int, rows: int = 0) -> float:
+        # Different tokens, since a mixture of experts reads less for equal ones.
+        places = range(self._position, self._position + width)
+        tokens = [7919 * place % self._context.vocabulary for place in places]
+        began = perf_counter()
+        self._context.decode(tokens, self._position, rows or width)
+        self._position += width
+        return perf_counter() - began
+
+    def _clear(self) -> None:
+        self._context.clear()
+        self._position = 0
