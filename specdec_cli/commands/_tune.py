@@ -1,6 +1,6 @@
 import sys
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,9 +17,11 @@ from specdec_cli.commands._options import (
 )
 
 if TYPE_CHECKING:
+    from specdec_cli.bench._statistics import Speedup
     from specdec_cli.config._settings import Settings
+    from specdec_cli.tuning._tuning import Contest, Tuning
 
-_SUITE_PROMPTS = 4
+_SUITE_PROMPTS, _SUITE_RUNS = 4, 3
 _TOKENS = 48
 
 
@@ -35,8 +37,11 @@ def tune(
     ] = None,
     measure: MeasureOptions,
     runs: Annotated[
-        int, option("What to measure", "--runs", "Runs to confirm with. Default: 1.", "N")
-    ] = 1,
+        int | None,
+        option(
+            "What to measure", "--runs", "To confirm with. Default: 3, or 1 with --prompts.", "N"
+        ),
+    ] = None,
     sampling: SamplingOptions,
     save: Annotated[
         str | None, option("Output", "--save", "Write the winner as a user profile.", "NAME")
@@ -54,7 +59,7 @@ def tune(
     from specdec_cli.config._profiles import profile_path_for, save_profile
     from specdec_cli.config._settings import PLAIN
     from specdec_cli.display._console import ConsoleReporter, print_json
-    from specdec_cli.display._tuning import print_tuning
+    from specdec_cli.display._tuning import conclusion, print_tuning
     from specdec_cli.engine._strategy import seed_of
     from specdec_cli.tuning import _tuning
 
@@ -72,36 +77,66 @@ def tune(
     if (PLAIN,) in given:
         raise BadInput("--draft none is the baseline, which tune always measures: drop it.")
 
+    runs = runs or (1 if measure.prompts else _SUITE_RUNS)
     tuning = _tuning.tune(measured, given or _found(measured, reporter), prompts, runs, reporter)
     winner = chosen.changed(
         draft=tuning.winner.settings.draft if tuning.helps else PLAIN,
         draft_tokens="auto",
         **(tuning.winner.setup if tuning.helps else {}),
     )
-    values = winner.model_dump(exclude_defaults=True, exclude={"offline"}) | {"draft": winner.draft}
-    path = save_profile(save, values, "Chosen by specdec tune") if save else None
+    values = winner.model_dump(exclude_defaults=True) | {"draft": winner.draft}
+    if winner.sampling == "model":  # There, `--temp 0` is no default.
+        values = winner.model_dump(exclude_unset=True) | values
+    values.pop("offline", None)
+    path = save_profile(save, values, _description(tuning)) if save else None
     if not output.json:
         print_tuning(tuning, save)
         return
-    print_json(
-        {
-            "trials": [
-                {key: getattr(trial, key) for key in ("draft", "setup", "tokens_per_second")}
-                for trial in tuning.trials
-            ],
-            "winner": values,
-            "speedup": tuning.speedup and asdict(tuning.speedup),
-            "profile": path and str(path),
-        }
-    )
+    if tuning.speedup is None or tuning.speedup.verdict == "unclear":
+        reporter.notice(conclusion(tuning))
+    print_json(_as_json(tuning) | {"winner": values, "profile": path and str(path)})
+
+
+def _description(tuning: "Tuning") -> str:
+    from specdec_cli.bench._report import Comparison
+
+    measured = Comparison.from_speedup(tuning.speedup)
+    doubt = ", which is unclear" if measured.verdict == "unclear" else ""
+    return f"Chosen by specdec tune, where the best drafter read {measured.text}{doubt}"
+
+
+def _as_json(tuning: "Tuning") -> dict[str, Any]:
+    def ratio(speedup: "Speedup | None") -> dict[str, Any] | None:
+        return asdict(speedup) | {"verdict": speedup.verdict} if speedup else None
+
+    def contest(found: "Contest | None") -> dict[str, Any] | None:
+        if found is None:
+            return None
+        ours = {"draft": found.candidate.draft, "setup": found.candidate.setup}
+        return ours | {"against": found.against.draft, "speedup": ratio(found.speedup)}
+
+    return {
+        "trials": [
+            {key: getattr(trial, key) for key in ("draft", "setup", "tokens_per_second")}
+            | {"speedup": ratio(trial.speedup)}
+            for trial in tuning.trials
+        ],
+        "speedup": ratio(tuning.speedup),
+        "lead": contest(tuning.lead),
+        "other_setup": contest(tuning.other_setup),
+    }
 
 
 def _found(settings: "Settings", reporter: Reporter) -> list[tuple[str, ...]]:
     from specdec_cli.config._catalogue import drafts_on_disk, drafts_to_download
+    from specdec_cli.config._settings import MTP
     from specdec_cli.engine._files import find_files
+    from specdec_cli.models.gguf._heads import own_head
 
     target, own = find_files(settings, [settings], reporter)
     drafts = [*own, *drafts_on_disk(target, besides=own.values())]
+    if own_head(target) and (MTP,) not in drafts:
+        drafts.append((MTP,))
     can_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
     for sources in [] if settings.offline else drafts_to_download(target):
         if not can_ask:
