@@ -15,7 +15,7 @@ class Testbed:
     def __init__(self, files: ModelFiles, room: int) -> None:
         with ExitStack() as stack:
             session = stack.enter_context(open_session(files, room, isolated=True))
-            self.files, self.models = files, session.models
+            self.files, self.models, self.session = files, session.models, session
             self._sessions = {files.options.bit_exact: session}
             if self.models.exactness_slows_plain:
                 stock = Session(

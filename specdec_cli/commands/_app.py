@@ -12,6 +12,7 @@ from specdec_cli.commands._models import models
 from specdec_cli.commands._parsing import StrictCommand
 from specdec_cli.commands._profiles import profiles
 from specdec_cli.commands._pull import pull
+from specdec_cli.commands._report import report
 from specdec_cli.commands._tune import tune
 from specdec_cli.commands._verify import verify
 
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for _command in (generate, bench, verify, tune, pull, models, profiles, doctor):
+for _command in (generate, bench, verify, tune, pull, models, profiles, doctor, report):
     app.command(cls=StrictCommand)(_command)
 
 

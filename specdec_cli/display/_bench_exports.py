@@ -3,7 +3,6 @@
 import csv
 import io
 import os
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -13,8 +12,9 @@ from specdec_cli._json import SCHEMA
 from specdec_cli._storage import check_writable, replacing
 from specdec_cli.bench._report import Figures, Report
 from specdec_cli.display._bench_html import as_html
-from specdec_cli.display._bench_tables import Grid, facts, grids, relative_costs
+from specdec_cli.display._bench_tables import facts, grids, relative_costs
 from specdec_cli.display._console import inert_line, json_line
+from specdec_cli.display._markdown import document, escaped, escaped_around_code, fact_list, table
 
 _FIGURES = [field.name for field in fields(Figures)]
 _BAR_CELLS = 30
@@ -63,23 +63,21 @@ def as_csv(report: Report) -> str:
 def as_markdown(report: Report) -> str:
     blocks = [
         "## specdec bench" + (" (partial)" if report.partial else ""),
-        _escaped_around_code(report.recommendation),
-        *(f"> **Warning:** {_escaped(warning)}" for warning in report.warnings),
+        escaped_around_code(report.recommendation),
+        *(f"> **Warning:** {escaped(warning)}" for warning in report.warnings),
         "\n".join(
             f"- {'Passed' if gate.passed else '**Failed**'} `{gate.gate}`: "
-            + _escaped(f"{gate.arm} {gate.message}")
+            + escaped(f"{gate.arm} {gate.message}")
             for gate in report.gates
         ),
     ]
     for grid in grids(report):
-        blocks += [f"### {_escaped(grid.title)}", _markdown_table(grid), _escaped(grid.note)]
+        blocks += [f"### {escaped(grid.title)}", table(grid), escaped(grid.note)]
     if len(costs := relative_costs(report)) > 1:
         cells = _BAR_CELLS / max(costs.values())
         bars = [f"{n:>3} {'█' * round(cost * cells)} {cost:.2f}x" for n, cost in costs.items()]
         blocks += ["### Cost of verifying n tokens, against 1", "\n".join(["```", *bars, "```"])]
-    lines = [f"- **{_escaped(name)}:** {_escaped(value)}" for name, value in facts(report).items()]
-    blocks += ["### Environment", "\n".join(lines)]
-    return "\n\n".join(block for block in blocks if block) + "\n"
+    return document([*blocks, "### Environment", fact_list(facts(report).items())])
 
 
 def _obstacle(path: Path, inputs: Mapping[str, Path | str | None]) -> str | None:
@@ -106,21 +104,6 @@ def _csv_cell(value: object) -> object:
         # Spreadsheets run a cell that starts with one of these as a formula.
         return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + inert_line(value)
     return value
-
-
-def _markdown_table(grid: Grid) -> str:
-    rule = ["---" if index < grid.labels else "---:" for index in range(len(grid.columns))]
-    rows = [grid.columns, rule, *([_escaped(cell) for cell in row] for row in grid.rows)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&~$]|:(?=[\w+-]+:)", r"\\\g<0>", inert_line(text))
-
-
-def _escaped_around_code(text: str) -> str:
-    parts = re.split(r"(`[^`]+`)", inert_line(text))
-    return "".join(part if index % 2 else _escaped(part) for index, part in enumerate(parts))
 
 
 _FORMATS: dict[str, Callable[[Report], str]] = {

@@ -27,7 +27,9 @@ def print_profiles(profiles: Sequence[Mapping[str, Any]]) -> None:
 def print_checkup(checkup: Mapping[str, Any]) -> None:
     console = stdout_console()
     pair = checkup.get("pair")
-    console.print(facts([*_machine_facts(checkup), *(_pair_facts(pair) if pair else ())]))
+    console.print(
+        facts([*machine_facts(checkup), *_folders(checkup), *(pair_facts(pair) if pair else ())])
+    )
     if pair:
         curve = pair["cost_curve"]
         rows = (
@@ -43,7 +45,7 @@ def print_checkup(checkup: Mapping[str, Any]) -> None:
         console.print(table(("Tokens", "Cost of one call", "ms", "Against 1"), rows, 2))
 
 
-def _machine_facts(checkup: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
+def machine_facts(checkup: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
     yield "specdec", checkup["version"]
     yield "llama-cpp-python", checkup["build"]["llama_cpp_python"]
     yield "Build", checkup["build"]["features"]
@@ -54,11 +56,14 @@ def _machine_facts(checkup: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
     for device in checkup["devices"]:
         memory = f"{decimal(device['free_bytes'])} of {decimal(device['total_bytes'])} free"
         yield "Device", f"{device['name']}: {device['description']}, {memory}"
+
+
+def _folders(checkup: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
     for label, key in (("Home", "home"), ("Downloads", "downloads")):
         yield label, f"{checkup[key]['path']} ({decimal(checkup[key]['size_bytes'])})"
 
 
-def _pair_facts(pair: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
+def pair_facts(pair: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
     yield "Target", f"{pair['target']['name']} on {pair['device']}"
     for draft in pair["drafts"]:
         yield "Draft", f"{draft['name']}; the vocabularies match"
