@@ -6,6 +6,7 @@ import typer
 
 from specdec_cli import __version__
 from specdec_cli.commands._bench import bench
+from specdec_cli.commands._chat import chat
 from specdec_cli.commands._doctor import doctor
 from specdec_cli.commands._generate import generate
 from specdec_cli.commands._models import models
@@ -22,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for _command in (generate, bench, verify, tune, pull, models, profiles, doctor, report):
+for _command in (generate, chat, bench, verify, tune, pull, models, profiles, doctor, report):
     app.command(cls=StrictCommand)(_command)
 
 

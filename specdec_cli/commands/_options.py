@@ -181,13 +181,15 @@ class MeasureOptions:
         check_count("--limit", self.limit)
 
 
+Quiet = Annotated[bool, _output("--quiet -q", "No progress, and no summary.")]
+Verbose = Annotated[bool, _output("--verbose -v", "Show llama.cpp's log and tracebacks.")]
+
+
 @dataclass
 class OutputOptions:
     json: Annotated[bool, _output("--json", "Print one JSON object on stdout.")] = False
-    quiet: Annotated[bool, _output("--quiet -q", "No progress, and no summary.")] = False
-    verbose: Annotated[bool, _output("--verbose -v", "Show llama.cpp's log and tracebacks.")] = (
-        False
-    )
+    quiet: Quiet = False
+    verbose: Verbose = False
 
 
 def check_count(flag: str, value: int | None) -> None:

@@ -1,12 +1,16 @@
 """How flags, variables, a request's body and a profile combine into settings."""
 
 import json
+import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 from specdec_cli._errors import BadInput
+from specdec_cli._reporter import Reporter
+from specdec_cli.commands._options import ConstraintOptions
 from specdec_cli.config._profiles import DEFAULT_PROFILE, load_profile
 from specdec_cli.config._settings import LOOKUP, Settings, first_problem
+from specdec_cli.engine._constraints import with_constraint
 
 _SHORT_FLAGS = {"draft_tokens": " (-k)", "max_tokens": " (-n)", "threads": " (-t)", "ctx": " (-c)"}
 
@@ -38,6 +42,13 @@ class Flags:
         merged["template_vars"] = {name: each[name] for each in variables for name in each}
         return Settings.model_validate(merged)
 
+    def constrained(self, options: ConstraintOptions) -> Self:
+        """Read the schema or grammar once, however many requests follow."""
+        settings = with_constraint(self.settings(), options.json_schema, options.grammar)
+        if options != ConstraintOptions():
+            self._given |= {"json_schema": settings.json_schema, "grammar": settings.grammar}
+        return self
+
     def _check(self) -> None:
         given = self._given
         if problem := first_problem(given):
@@ -60,6 +71,16 @@ def settings_from(
     *groups: Any, defaults: Mapping[str, object] | None = None, **flags: object
 ) -> Settings:
     return Flags(*groups, **flags).settings(defaults=defaults)
+
+
+def hint_at_escapes(stops: list[str], reporter: Reporter) -> None:
+    for stop in stops:
+        if escape := re.search(r"\\[nrt]", stop):
+            quoted = stop.replace("'", r"\'")
+            reporter.notice(
+                f"--stop takes {escape[0]} as two characters. "
+                f"For the one that it stands for, bash and zsh have --stop $'{quoted}'."
+            )
 
 
 def _template_variables(assignments: list[str]) -> dict[str, object]:

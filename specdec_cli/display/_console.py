@@ -61,6 +61,11 @@ def print_error(text: str) -> None:
     _print_labelled("error", "bold red", text)
 
 
+def print_aside(text: str) -> None:
+    """What `chat` itself says, set off from the answers."""
+    stderr_console().print(inert(text), style="dim", soft_wrap=True, end="\n\n")
+
+
 def _print_labelled(label: str, style: str, text: str) -> None:
     # Left unwrapped, so that the paths and commands in it can be copied.
     stderr_console().print(Text.assemble((f"{label}: ", style), inert(text)), soft_wrap=True)

@@ -10,6 +10,10 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
 
 
+class _Discarded(Exception):
+    """Ctrl-C, as apart from the `KeyboardInterrupt` that SIGTERM raises."""
+
+
 class InputLine:
     """History stays in memory: nothing that is typed reaches the disk unasked."""
 
@@ -24,6 +28,7 @@ class InputLine:
             reserve_space_for_menu=0,
             multiline=True,
             key_bindings=_keys(),
+            interrupt_exception=_Discarded,
             output=create_output(sys.stderr),
         )
 
@@ -31,7 +36,7 @@ class InputLine:
         """None after Ctrl-D. Ctrl-C gives an empty line."""
         try:
             return self._session.prompt()
-        except KeyboardInterrupt:
+        except _Discarded:
             return ""
         except EOFError:
             return None

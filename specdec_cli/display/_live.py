@@ -27,12 +27,19 @@ _SAVE_CURSOR, _RESTORE_CURSOR = "\x1b7", "\x1b8"
 
 class LiveText(RenderHook):
     def __init__(
-        self, console: Console, *, explain: bool, speculating: bool, label: Callable[[int], str]
+        self,
+        console: Console,
+        *,
+        explain: bool,
+        speculating: bool,
+        label: Callable[[int], str],
+        legend: bool,
     ) -> None:
         self._console = console
         self._explain = explain and speculating
         self._speculating = speculating
         self._label = label
+        self._leaves_legend = legend
         self._coloured = not console.no_color
         self._origins = dict.fromkeys([TARGET])  # Those seen so far, for the legend.
         self._wrapper = WordWrapper()
@@ -64,7 +71,7 @@ class LiveText(RenderHook):
     def close(self, *, complete: bool) -> None:
         self._console.pop_render_hook()
         self._end_line()
-        if self._shown and (legend := self._legend()):
+        if self._shown and self._leaves_legend and (legend := self._legend()):
             self._write(f"\n{self._paint(legend)}\n")
 
     def process_renderables(self, renderables: list[ConsoleRenderable]) -> list[ConsoleRenderable]:
@@ -92,7 +99,7 @@ class LiveText(RenderHook):
         return spans
 
     def _footer(self, tally: Tally, columns: int, rows: int) -> str:
-        lines = [[], *filter(None, [self._legend()]), [(_figures(tally), "dim")]]
+        lines = [[], *filter(None, [self._legend()]), [(running_figures(tally), "dim")]]
         if rows <= len(lines):
             return ""
         self._footer_drawn = True
@@ -137,7 +144,7 @@ def _style(name: str, coloured: bool) -> Style:
     return Style.parse(name) if coloured else Style.parse(name).without_color
 
 
-def _figures(tally: Tally) -> str:
+def running_figures(tally: Tally) -> str:
     count = len(tally.tokens)
     parts = [f"{count} token{'' if count == 1 else 's'}"]
     if tally.rounds:

@@ -22,11 +22,18 @@ class Stream(Protocol):
 
 @contextmanager
 def open_stream(
-    *, quiet: bool, explain: bool, speculating: bool, label: Callable[[int], str]
+    *,
+    quiet: bool,
+    explain: bool,
+    speculating: bool,
+    label: Callable[[int], str],
+    legend: bool = True,
 ) -> Iterator[Stream]:
     stream: Stream
     if not quiet and _shares_a_terminal_with_stderr():
-        stream = LiveText(stderr_console(), explain=explain, speculating=speculating, label=label)
+        stream = LiveText(
+            stderr_console(), explain=explain, speculating=speculating, label=label, legend=legend
+        )
     else:
         stream = _PlainText()
     try:

@@ -6,16 +6,25 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from specdec_cli.config._settings import PLAIN, Settings
+from specdec_cli.config._settings import PLAIN, Request
 from specdec_cli.decoding._tally import Counts, Tally
 from specdec_cli.display._console import stderr_console
+from specdec_cli.display._hints import hint_for
+from specdec_cli.display._live import running_figures
 from specdec_cli.display._palette import origin_style
 
 _SINGLE_POSITIONS = 8
 _BAR_CELLS = 8
 
 
-def print_summary(tally: Tally, settings: Settings, *, seed: int, bit_exact: bool) -> None:
+def print_summary(
+    tally: Tally,
+    request: Request,
+    *,
+    seed: int | None,
+    bit_exact: bool,
+    speedup: float | None = None,
+) -> None:
     console = stderr_console()
     console.print()
     if tally.total.drafted:
@@ -24,11 +33,26 @@ def print_summary(tally: Tally, settings: Settings, *, seed: int, bit_exact: boo
     facts = Table.grid(padding=(0, 2))
     facts.add_column(no_wrap=True)
     facts.add_column(overflow="fold")
-    for name, value in _facts(tally, settings, seed):
+    for name, value in _facts(tally, request, seed):
         facts.add_row(name, value)
-    for name, value in _caveats(tally, settings, bit_exact):
+    if speedup is not None:
+        facts.add_row("Speed-up, estimated", f"{speedup:.1f}x plain decoding")
+    if hint := hint_for(tally, request, speedup):
+        facts.add_row("Hint", hint)
+    for name, value in _caveats(tally, request, bit_exact):
         facts.add_row(name, value, style="yellow")
     console.print(facts)
+
+
+def print_summary_line(tally: Tally, request: Request, speedup: float | None) -> None:
+    parts = [running_figures(tally)]
+    if speedup is not None:
+        parts.append(f"about {speedup:.1f}x plain")
+    if request.temperature > 0:
+        parts.append(f"seed {request.seed}")
+    if not request.lossless:
+        parts.append("lossy")
+    stderr_console().print(" · ".join(parts), style="dim", soft_wrap=True, end="\n\n")
 
 
 def _guesses_table(tally: Tally) -> Table:
@@ -64,25 +88,26 @@ def _by_position(tally: Tally) -> Iterator[tuple[str, Counts]]:
         start = end + 1
 
 
-def _facts(tally: Tally, settings: Settings, seed: int) -> Iterator[tuple[str, str]]:
+def _facts(tally: Tally, request: Request, seed: int | None) -> Iterator[tuple[str, str]]:
     yield "Tokens", str(len(tally.tokens))
-    if tally.rounds and settings.draft != (PLAIN,):
+    if tally.rounds and request.draft != (PLAIN,):
         if not tally.total.drafted:
             yield "Guesses", "none drafted"
         yield "Tokens per round", f"{tally.tokens_per_round:.2f}"
     if tally.rounds:
         yield "Tokens per second", f"{tally.tokens_per_second:.1f}"
     if tally.tokens:
-        yield "Time to first token", f"{tally.prefill_seconds:.2f} s"
-    if settings.temperature > 0:
+        cached = f", with {tally.cached_tokens} tokens cached" if tally.cached_tokens else ""
+        yield "Time to first token", f"{tally.prefill_seconds:.2f} s{cached}"
+    if request.temperature > 0:
         yield "Seed", str(seed)
 
 
-def _caveats(tally: Tally, settings: Settings, bit_exact: bool) -> Iterator[tuple[str, str]]:
-    if not settings.lossless:
+def _caveats(tally: Tally, request: Request, bit_exact: bool) -> Iterator[tuple[str, str]]:
+    if not request.lossless:
         cost = (
             f"{tally.kept_by_threshold} of {len(tally.tokens)} tokens kept only by "
-            f"--threshold {settings.threshold:g}, giving up {tally.logprob_given_up:.2f} nats "
+            f"--threshold {request.threshold:g}, giving up {tally.logprob_given_up:.2f} nats "
             "of log-probability"
         )
         yield "Lossy", cost

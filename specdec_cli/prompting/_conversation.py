@@ -118,11 +118,3 @@ def set_system(messages: list[Message], system: str | None, reporter: Reporter) 
     if messages and messages[0]["role"] == "system" and messages.pop(0)["content"] != system:
         reporter.notice("--system replaces the system message that the conversation starts with.")
     messages.insert(0, {"role": "system", "content": system})
-
-
-def add_answer(messages: list[Message], answer: Message) -> None:
-    """An answer that continues an unfinished turn becomes a part of that turn."""
-    if messages and messages[-1]["role"] == "assistant" and not messages[-1].get("tool_calls"):
-        begun = messages.pop()
-        answer = begun | answer | {"content": begun["content"] + answer["content"]}
-    messages.append(answer)

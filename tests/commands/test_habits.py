@@ -95,3 +95,30 @@ def test_the_next_write_clears_what_a_killed_one_left(tmp_path):
     with _storage.replacing(tmp_path / "[a].json") as scratch:
         scratch.write_text("{}")
     assert {path.name for path in tmp_path.iterdir()} == {"[a].json", *names[1:]}
+
+
+def test_strict_refuses_a_cut_off_answer_and_an_empty_file(specdec, pair, tmp_path):
+    (empty := tmp_path / "empty.txt").touch()
+    out, err = specdec("generate", "Hi", *pair, "-n", 4, "--strict", "--json", code=1)
+    assert (json.loads(out)["finish_reason"], "cut off" in err) == ("length", True)
+    for flag in ("-f", "--predict"):
+        assert "empty.txt" in specdec("generate", "Hi", *pair, flag, empty, "--strict", code=2)[1]
+
+
+def test_json_that_is_cut_off_fails_without_strict_too(specdec, pair):
+    schema = json.dumps({"type": "string", "minLength": 50})
+    _, err = specdec("generate", "Hi", *pair, "-n", 4, "--json-schema", schema, code=1)
+    assert "not complete JSON" in err
+
+
+def test_what_cannot_have_the_meant_effect_gets_a_notice(specdec, tiny_target):
+    flags = ("--stop", r"\n", "--draft", "none", "--predict", __file__)
+    with specdec.start(
+        "generate", "Hi", "-m", tiny_target, "-n", 2, *flags, stdin=subprocess.PIPE
+    ) as process:
+        err = process.stderr.read().decode()
+    assert [hint in err for hint in (r"--stop $'\n'", "no effect", "-f -")] == [True] * 3
+
+
+def test_two_prompts_are_refused(specdec):
+    assert "two prompts" in specdec("generate", "-p", "Why", "not?", code=2)[1]

@@ -1,0 +1,79 @@
+"""`generate --prompts`: one load, and a JSON line for each prompt."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+from specdec_cli._errors import CheckFailed, SpecdecError
+from specdec_cli.commands._answering import failure_of, run_answer
+from specdec_cli.commands._job import Job
+from specdec_cli.config._prompt_set import Entry
+from specdec_cli.display._console import error_fields, print_aside, print_json
+from specdec_cli.display._result import result_fields
+from specdec_cli.engine._constraints import check_constraint
+from specdec_cli.engine._defaults import with_model_defaults
+from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine._generation import Generation
+from specdec_cli.engine._session import Session, open_session, room_for
+from specdec_cli.prompting._messages import with_answer
+
+
+def answer_all(job: Job, entries: Sequence[Entry]) -> None:
+    settings = job.flags.settings()
+    files = ModelFiles(settings, [settings], job.reporter)
+    defaults = with_model_defaults(settings, files).model_dump(exclude_unset=True)
+    # On a terminal the lines show the progress, and a bar would be drawn over them.
+    progress = (
+        nullcontext(lambda amount: None)
+        if sys.stdout.isatty()
+        else job.reporter.task(f"Answering {len(entries)} prompts", len(entries))
+    )
+    failed, cut_off = [], 0
+    with open_session(files, room_for(files, 0, settings)) as session, progress as advance:
+        for entry in entries:
+            line: dict[str, Any] = {"index": entry.index}
+            if entry.id is not None:
+                line["id"] = entry.id
+            try:
+                _answer_into(line, job, session, entry, defaults)
+            except SpecdecError as error:
+                line |= error_fields(str(error), error.exit_code)
+                failed.append(f"index {entry.index}: {error}")
+            else:
+                turns = [line, *line.get("follow_ups", [])]
+                cut_off += any(each["finish_reason"] in ("length", "context") for each in turns)
+            print_json(line)
+            advance(1)
+    if cut_off:
+        job.reporter.notice(f"{cut_off} of the answers stopped at a limit; see finish_reason.")
+    if failed:
+        raise CheckFailed(f"{len(failed)} of {len(entries)} prompts failed, first {failed[0]}")
+    if not job.output.quiet:
+        print_aside(f"Answered {len(entries)} of {len(entries)} prompts.")
+
+
+def _answer_into(
+    line: dict[str, Any], job: Job, session: Session, entry: Entry, defaults: dict[str, Any]
+) -> None:
+    """What was answered before a failure stays in the line."""
+    if entry.error:
+        raise entry.error
+    assert entry.question
+    request = job.flags.settings(entry.question.values, defaults).request
+    check_constraint(request)
+    messages, prediction = entry.question.messages, job.prediction or entry.question.prediction
+    for follow_up in [None, *entry.later_turns]:
+        if follow_up is not None:
+            messages = [*messages, {"role": "user", "content": follow_up}]
+        prompt = session.files.encode(messages, request)
+        generation = Generation(session, prompt, request, prediction, messages)
+        run_answer(generation, streamed=False, trace=job.trace)
+        fields = result_fields(generation, explain=job.explain)
+        if follow_up is None:
+            line |= fields
+        else:
+            line.setdefault("follow_ups", []).append(fields)
+        if failure := failure_of(generation, strict=job.strict):
+            raise CheckFailed(failure)
+        messages = with_answer(messages, generation.answer.message())

@@ -1,0 +1,79 @@
+"""`generate` with one prompt, which may continue a `--session`."""
+
+from itertools import takewhile
+
+from specdec_cli._errors import CheckFailed
+from specdec_cli.commands._answering import failure_of, limit_reached, run_answer
+from specdec_cli.commands._job import Job
+from specdec_cli.config._question import Question
+from specdec_cli.display._console import print_json
+from specdec_cli.display._explain import print_rejections, rejection_records
+from specdec_cli.display._result import result_fields
+from specdec_cli.display._summary import print_summary
+from specdec_cli.engine._constraints import check_constraint
+from specdec_cli.engine._defaults import with_model_defaults
+from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine._generation import Generation
+from specdec_cli.engine._session import open_session, room_for
+from specdec_cli.prompting._conversation import Conversation, set_system
+from specdec_cli.prompting._messages import with_answer
+
+
+def answer_one(job: Job, question: Question, conversation: Conversation) -> None:
+    settings = job.flags.settings(question.values)
+    check_constraint(settings)
+    files = ModelFiles(settings, [settings], job.reporter)
+    request = with_model_defaults(settings, files).request
+    with conversation.editing() as messages:
+        # The same --messages, given to each follow-up, must not pile up its system text.
+        known = list(takewhile(lambda each: each["role"] == "system", messages))
+        messages += [each for each in question.messages if each not in known]
+        if conversation.path:
+            set_system(messages, request.system, job.reporter)
+            request = request.changed(system=None)
+        prompt = files.encode(messages, request)
+        with open_session(files, room_for(files, len(prompt), request)) as session:
+            prediction = job.prediction or question.prediction
+            generation = Generation(session, prompt, request, prediction, messages)
+            _run(job, generation)
+            _report(job, generation)
+        if failure := failure_of(generation, strict=job.strict):
+            kept = f" {conversation.path} is unchanged." if conversation.path else ""
+            raise CheckFailed(failure + kept)
+        messages[:] = with_answer(messages, generation.answer.message())
+
+
+def _run(job: Job, generation: Generation) -> None:
+    output = job.output
+    try:
+        run_answer(
+            generation,
+            streamed=not output.json,
+            quiet=output.quiet,
+            explain=job.explain,
+            trace=job.trace,
+        )
+    except KeyboardInterrupt:
+        if output.json and generation.rounds:  # This is the only copy of the text.
+            print_json(result_fields(generation, explain=False) | {"partial": True})
+        raise
+    if output.json:
+        print_json(result_fields(generation, explain=job.explain))
+
+
+def _report(job: Job, generation: Generation) -> None:
+    request, session = generation.request, generation.session
+    if (limit := limit_reached(generation)) and not failure_of(generation, strict=job.strict):
+        job.reporter.notice(limit)
+    if generation.answer.tool_calls and request.reasoning != "show" and not job.output.json:
+        job.reporter.notice("The model called a tool; --json shows the call.")
+    if job.explain:
+        print_rejections(rejection_records(generation.rounds, session.files.tokenizer.label))
+    if not job.output.quiet:
+        print_summary(
+            generation.tally,
+            request,
+            seed=request.seed,
+            bit_exact=session.models.bit_exact,
+            speedup=generation.estimated_speedup,
+        )

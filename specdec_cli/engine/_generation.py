@@ -1,0 +1,73 @@
+"""One answer as it is written: its rounds, its content apart from its thoughts, and its totals."""
+
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from threading import Event
+
+from specdec_cli.config._settings import Request
+from specdec_cli.decoding._records import Round
+from specdec_cli.decoding._speedup import estimated_speedup
+from specdec_cli.decoding._tally import Tally
+from specdec_cli.engine._session import Session
+from specdec_cli.engine._strategy import seed_of
+from specdec_cli.prompting._answer import Part
+from specdec_cli.prompting._messages import Message
+
+
+@dataclass(frozen=True)
+class Step:
+    round: Round
+    parts: list[list[Part]]  # For each of the round's tokens, what it released.
+
+
+class Generation:
+    def __init__(
+        self,
+        session: Session,
+        prompt: list[int],
+        request: Request,
+        prediction: str = "",
+        messages: Sequence[Message] = (),
+    ) -> None:
+        """`messages` are those behind `prompt`: the answer may continue the last."""
+        self.session, self.prompt = session, prompt
+        self.request = request.changed(seed=seed_of(request))
+        self.answer = session.files.dialogue.reader(prompt, request, messages)
+        self.tally = Tally()
+        self.rounds: list[Round] = []
+        self._prediction = prediction if request.speculates and request.lookup else ""
+
+    def steps(self, cancel: Event | None = None) -> Generator[Step, None, None]:
+        """Raises `Cancelled` soon after `cancel` is set; `answer` and `tally` stay readable."""
+        predicted = self.session.files.tokenizer.encode(self._prediction, special=False)
+        rounds = self.session.generate(
+            self.prompt, self.request, predicted=predicted, cancel=cancel
+        )
+        try:
+            with closing(rounds):
+                for finished in rounds:
+                    self.tally.add(finished)
+                    self.rounds.append(_without_distributions(finished))
+                    parts = [self.answer.push(text) for text in finished.texts]
+                    if finished.finish_reason:
+                        parts[-1] += self.answer.finish()
+                    yield Step(finished, parts)
+        finally:
+            if not self.tally.finish_reason:
+                self.answer.finish()
+
+    @property
+    def estimated_speedup(self) -> float | None:
+        if not self.request.speculates:
+            return None
+        return estimated_speedup(self.session.costs, self.rounds)
+
+
+def _without_distributions(finished: Round) -> Round:
+    """Each is as large as the vocabulary."""
+    if all(guess.drawn_from is None for guess in finished.guesses):
+        return finished
+    guesses = tuple(replace(guess, drawn_from=None) for guess in finished.guesses)
+    rejection = finished.rejection and replace(finished.rejection, guess=guesses[finished.accepted])
+    return replace(finished, guesses=guesses, rejection=rejection)

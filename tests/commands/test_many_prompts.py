@@ -1,0 +1,48 @@
+"""`generate --prompts`."""
+
+import json
+
+PREFIX = "A shared opening that is read once. " * 8
+
+
+def answers(specdec, pair, tmp_path, lines, *flags, code=0):
+    (file := tmp_path / "set.jsonl").write_text("\n".join(lines))
+    out, err = specdec("generate", "--prompts", file, *pair, *flags, code=code)
+    return [json.loads(line) for line in out.splitlines()], err
+
+
+def test_each_line_is_what_a_run_of_its_own_gives(specdec, pair, tmp_path):
+    flags = ("-n", 20, "--temp", 0.8, "--seed", 3)
+    records = [{"id": "a", "prompt": PREFIX + "One?"}, {"prompt": PREFIX + "Two?"}]
+    (first, second), _ = answers(specdec, pair, tmp_path, map(json.dumps, records), *flags)
+    alone = specdec.json("generate", PREFIX + "Two?", *pair, *flags)
+    assert (first["index"], first["id"], second["index"]) == (0, "a", 1)
+    assert second.keys() == alone.keys() | {"index"}
+    assert second["tokens"] == alone["tokens"] != first["tokens"]
+    assert first["stats"]["cached_tokens"] == 0 < 250 < second["stats"]["cached_tokens"]
+
+
+def test_a_bad_record_fails_alone(specdec, pair, tmp_path):
+    lines = [
+        '{"prompt": "Fine", "max_tokens": 3}',
+        '{"prompt": "Broken',
+        json.dumps({"id": 7, "prompt": "x" * 3000}),
+        '{"prompt": "Hot", "temperature": -1}',
+        '{"turns": ["Fine too", "And then?"], "max_tokens": 4}',
+    ]
+    results, err = answers(specdec, pair, tmp_path, lines, code=1)
+    assert [each["index"] for each in results] == [0, 1, 2, 3, 4]
+    assert [each.get("error", {}).get("exit_code") for each in results] == [None, 2, 2, 2, None]
+    assert (len(results[0]["tokens"]), results[2]["id"]) == (3, 7)
+    (follow_up,) = results[4]["follow_ups"]
+    assert follow_up["prompt_tokens"] > results[4]["prompt_tokens"]
+    assert "3 of 5" in err
+
+
+def test_strict_fails_a_cut_off_answer_and_keeps_its_text(specdec, pair, tmp_path):
+    (result,), _ = answers(specdec, pair, tmp_path, ['"Hi"'], "-n", 4, "--strict", code=1)
+    assert (len(result["tokens"]), result["error"]["exit_code"]) == (4, 1)
+
+
+def test_a_prompt_beside_the_set_is_refused(specdec, hub, tmp_path):
+    assert "--system" in specdec("generate", "Hi", "--prompts", tmp_path / "set.jsonl", code=2)[1]

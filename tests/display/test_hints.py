@@ -1,0 +1,28 @@
+import pytest
+
+from specdec_cli.config._settings import Request
+from specdec_cli.decoding._tally import Counts, Tally
+from specdec_cli.display._hints import hint_for
+
+MODEL = {"draft": "small.gguf"}
+
+
+@pytest.mark.parametrize(
+    ("request_values", "tokens", "guessed", "draft_seconds", "said"),
+    [
+        (MODEL, 5, None, 0, "too short"),
+        ({}, 50, None, 0, "--draft"),
+        (MODEL | {"draft_tokens": 12}, 50, Counts(100, 10), 0, "-k auto"),
+        (MODEL, 50, None, 0, "was not used"),
+        (MODEL, 50, Counts(100, 10), 0, "Only 10%"),
+        (MODEL, 50, Counts(40, 30), 0.9, "smaller draft"),
+        (MODEL, 50, Counts(40, 30), 0.1, "doctor"),
+    ],
+)
+def test_the_hint_follows_the_cause(request_values, tokens, guessed, draft_seconds, said):
+    tally = Tally(tokens=[0] * tokens, draft_seconds=draft_seconds, verify_seconds=1)
+    if guessed:
+        tally.by_source["draft"] = guessed
+    request = Request(**request_values)
+    assert said in hint_for(tally, request, 1.0)
+    assert hint_for(tally, request, 1.5) is hint_for(tally, request, None) is None
