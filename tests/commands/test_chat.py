@@ -8,7 +8,6 @@ from contextlib import contextmanager
 import pexpect
 import pytest
 
-from tests.commands.conftest import PATIENCE
 from tests.support.tiny_models import write_tiny_model
 
 READY = "\x1b[?2004h"  # The input line switches bracketed paste on when it starts to listen.
@@ -53,7 +52,7 @@ def chat(specdec, tmp_path):
             ["chat", "--session", *map(str, [file, *flags])],
             env=os.environ | variables,
             cwd=tmp_path,
-            timeout=PATIENCE,
+            timeout=60,
             encoding="utf-8",
             codec_errors="replace",
             dimensions=(40, 200),
