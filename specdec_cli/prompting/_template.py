@@ -65,6 +65,7 @@ class _Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
+            start_new_session=True,  # It must outlive a Ctrl-C, as a chat does.
         )
         assert self._process.stdin and self._process.stdout
         self._requests = self._process.stdin
