@@ -9,7 +9,7 @@ import numpy as np
 
 from specdec_cli.decoding._masks import Mask, unmasked
 from specdec_cli.decoding._records import Guess, Rejection
-from specdec_cli.decoding._row import leaders_share
+from specdec_cli.decoding._row import leader_and_share
 from specdec_cli.decoding._sampling import Distribution, Logits, Sampler
 
 # Streams of noise. The target's own picks use stream 0.
@@ -39,8 +39,7 @@ class Exact:
     def propose(self, logits: Logits, history: Sequence[int], round_start: int) -> Proposal:
         logits = self._draft_mask(logits, history)
         if self.sampler.temperature == 0:
-            logits = self.sampler.penalised(logits, history)
-            return Proposal(int(logits.argmax()), leaders_share(logits))
+            return Proposal(*leader_and_share(self.sampler.penalised(logits, history)))
         return _sample(self._draft_sampler, logits, history, stream=0)._replace(drawn_from=None)
 
     def judge(self, logits: Logits, history: Sequence[int], guess: Guess | None) -> Judgement:

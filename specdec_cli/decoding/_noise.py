@@ -14,7 +14,7 @@ _GOLDEN = 0x9E3779B97F4A7C15
 _MIX_STEPS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
 _LAST_SHIFT = 31
 _CHUNK = 2**14  # Tokens whose bits stay in the processor's cache.
-_CHUNK_STEPS = np.arange(1, _CHUNK + 1, dtype=np.uint64) * np.uint64(_GOLDEN)
+_CHUNK_STEPS = np.arange(1, _CHUNK + 1, dtype=np.uint64) * _GOLDEN
 
 
 def key_of(seed: int, position: int, stream: int) -> int:
@@ -23,29 +23,25 @@ def key_of(seed: int, position: int, stream: int) -> int:
 
 def uniform(tokens: NDArray[np.intp], key: int) -> NDArray[np.float64]:
     """In (0, 1)."""
-    bits = _stirred(tokens.astype(np.uint64) * np.uint64(_GOLDEN) + _word(_GOLDEN + key))
-    bits ^= bits >> np.uint64(_LAST_SHIFT)
-    return ((bits >> np.uint64(12)).astype(np.float64) + 0.5) / 2.0**52
+    bits = _stirred(tokens.astype(np.uint64) * _GOLDEN + (_GOLDEN + key & _WORD))
+    bits ^= bits >> _LAST_SHIFT
+    return ((bits >> 12).astype(np.float64) + 0.5) / 2.0**52
 
 
 def lucky(size: int, key: int) -> NDArray[np.bool_]:
     """For each token of a vocabulary. Only the top bits count, which the last shift leaves."""
     found = np.empty(size, np.bool_)
     for start in range(0, size, _CHUNK):
-        bits = _stirred(_CHUNK_STEPS[: size - start] + _word(start * _GOLDEN + key))
+        bits = _stirred(_CHUNK_STEPS[: size - start] + (start * _GOLDEN + key & _WORD))
         np.greater_equal(bits, _LUCKY_BITS, out=found[start : start + _CHUNK])
     return found
 
 
 def _stirred(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
     for shift, factor in _MIX_STEPS:
-        bits ^= bits >> np.uint64(shift)
-        bits *= np.uint64(factor)
+        bits ^= bits >> shift
+        bits *= factor
     return bits
-
-
-def _word(value: int) -> np.uint64:
-    return np.uint64(value & _WORD)
 
 
 def _mix(bits: int) -> int:

@@ -1,7 +1,7 @@
 """A row of logits at a temperature, and quick ways to the few of its tokens that matter."""
 
+import functools
 import math
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,32 +9,41 @@ from numpy.typing import NDArray
 Logits = NDArray[np.float32]
 Tokens = NDArray[np.intp]
 Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 
+ROUNDING = 1e-5  # Well above the relative error of any float32 step here.
 _NEGLIGIBLE_LOG_WEIGHT = -20.7
-FEW = 2048  # So many tokens are quicker to weigh than to sift.
+_FEW = 4096  # So many tokens are quicker to weigh than to sift.
 _COLUMNS = 2048
-_HEAD_SHARES = (1e-4, 1e-5, 1e-6)  # Of the whole weight, what a token of the head must have.
-_ROUNDING = 1e-5  # Well above the relative error of any float32 step here.
 
 
 class Row:
     """The best token weighs 1. Tokens under a billionth of that do not count."""
 
     def __init__(self, logits: Logits, temperature: float) -> None:
-        self._logits = logits
-        self._temperature = temperature
+        self.logits = logits
         self.leader = int(logits.argmax())
+        self._temperature = temperature
         self._best = logits[self.leader]
         reach = max(_NEGLIGIBLE_LOG_WEIGHT * temperature, -1e30)
         self._lowest = float(self._best + np.float32(reach))
 
-    def above(self, floor: float = -math.inf) -> NDArray[np.bool_]:
-        """Which tokens count and reach the logit `floor`. Every other weighs less than `floor`."""
-        margin = _ROUNDING * (self._temperature + abs(float(self._best)) + abs(floor))
-        return self._logits >= max(floor - margin, self._lowest)
+    @functools.cached_property
+    def counted(self) -> Flags:
+        return self.logits >= self._lowest
 
-    def weights(self, tokens: Tokens) -> Floats:
-        return np.exp((self._logits[tokens] - self._best).astype(np.float64) / self._temperature)
+    @functools.cached_property
+    def worth_sifting(self) -> bool:
+        """Whether many tokens count, at a temperature that float32 can work with."""
+        return 1e-3 < self._temperature < 1e3 and np.count_nonzero(self.counted) > _FEW
+
+    def above(self, floor: float) -> Flags:
+        """The tokens that count and reach the logit `floor`, or might after rounding."""
+        return self.logits >= max(floor - self.margin(floor), self._lowest)
+
+    def margin(self, logit: float) -> float:
+        """Logits that differ by more than this give different weights."""
+        return ROUNDING * (self._temperature + abs(float(self._best)) + abs(logit))
 
     def logit_of(self, weight: float) -> float:
         if not weight:
@@ -43,41 +52,45 @@ class Row:
 
     def floor_of_top(self, count: int) -> float:
         """A logit that at least `count` tokens reach."""
-        if len(self._logits) <= max(FEW, count):
+        if len(self.logits) <= max(_FEW, count):
             return -math.inf
-        tops = _column_tops(self._logits, max(_COLUMNS, 4 * count))
+        tops = _column_tops(self.logits, max(_COLUMNS, 4 * count))
         return float(np.partition(tops, -count)[-count])
 
-    def heads(self, share: float) -> Iterator[tuple[Tokens, float, float]]:
-        """Ever more of the likeliest tokens, which hold `share` of the weight; at last, all.
+    def weights(self, tokens: Tokens) -> Floats:
+        return np.exp((self.logits[tokens] - self._best).astype(np.float64) / self._temperature)
 
-        With each come the weight of the others, and how wrong that may be.
-        """
-        counted = self.above()
-        if np.count_nonzero(counted) > FEW and 1e-3 < self._temperature < 1e3:
-            rough = self._logits - self._best
-            rough *= np.float32(1 / self._temperature)
-            np.exp(rough, out=rough)
-            rough *= counted
-            total = float(rough.sum())
-            for least in _HEAD_SHARES:
-                tokens = np.flatnonzero(self.above(self.logit_of(least * total)))
-                if rough[tokens].sum() > share * total:
-                    rough[tokens] = 0
-                    rest = float(rough.sum())
-                    yield tokens, rest, _ROUNDING * rest + 1e-10 * total
-                    break
-        yield np.flatnonzero(counted), 0.0, 0.0
+    def rough_weight(self, chosen: Flags) -> float:
+        """Of those tokens together, to within `ROUNDING` of itself."""
+        return float((self._rough_weights * chosen).sum())
+
+    @functools.cached_property
+    def rough_total(self) -> float:
+        return self.rough_weight(self.counted)
+
+    @functools.cached_property
+    def _rough_weights(self) -> Logits:
+        weights = self.logits - self._best
+        if self._temperature != 1:
+            weights *= np.float32(1 / self._temperature)
+        np.exp(weights, out=weights)
+        return weights
 
 
-def leaders_share(logits: Logits) -> float:
-    """The best token's share of the softmax, leaving out most of the unlikeliest."""
+def leader_and_share(logits: Logits) -> tuple[int, float]:
+    """A best token, and its share of a softmax that lacks most of the unlikeliest. One pass."""
     tops = _column_tops(logits, _COLUMNS)
-    return 1 / float(np.exp(tops - tops.max()).sum())
+    place = int(tops.argmax())
+    share = 1 / float(np.exp(tops - tops[place]).sum())
+    if len(tops) == len(logits):
+        return place, share
+    if place >= _COLUMNS:
+        return place + len(logits) - len(tops), share
+    return place + _COLUMNS * int(logits[place::_COLUMNS].argmax()), share
 
 
 def _column_tops(logits: Logits, columns: int) -> Logits:
-    """Written in rows, the best logit of each column. Nearly all likely tokens are among these."""
+    """Written in rows, each column's best logit, then the odd ones. Few likely tokens are lost."""
     whole = len(logits) - len(logits) % columns
     if not whole:
         return logits

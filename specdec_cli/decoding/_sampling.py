@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from specdec_cli.decoding import _noise
-from specdec_cli.decoding._row import FEW, Floats, Row, Tokens
+from specdec_cli.decoding._filters import Filters
+from specdec_cli.decoding._row import Floats, Row, Tokens
 from specdec_cli.decoding._row import Logits as Logits
 
 PENALTY_WINDOW = 64
@@ -39,11 +39,12 @@ class Sampler:
         """The token that follows `history`."""
         if self.temperature == 0:
             return int(self.penalised(logits, history).argmax())
-        if self.top_k or self.top_p < 1 or self.min_p:
-            return self.draw(self.distribution(logits, history), len(history))
         row = Row(self.penalised(logits, history), self.temperature)
-        tokens = self._contenders(row, len(history))
-        return self.draw(Distribution(tokens, row.weights(tokens)), len(history))
+        kept = self._filters.apply_quickly(row)
+        if kept is None and (token := self._pick_among_many(row, len(history))) is not None:
+            return token
+        tokens, weights = kept or self._filters.apply(row)
+        return self.draw(Distribution(tokens, weights / weights.sum()), len(history))
 
     def draw(self, distribution: Distribution, position: int, stream: int = 0) -> int:
         return int(distribution.tokens[self._race(distribution, position, stream).argmax()])
@@ -62,10 +63,10 @@ class Sampler:
         """After penalty, temperature and filters; at temperature 0, the unfiltered softmax."""
         row = Row(self.penalised(logits, history), self.temperature or 1.0)
         if self.temperature == 0:
-            tokens = np.flatnonzero(row.above())
+            tokens = np.flatnonzero(row.counted)
             weights = row.weights(tokens)
         else:
-            tokens, weights = self._filtered(row)
+            tokens, weights = self._filters.apply(row)
         return Distribution(tokens, weights / weights.sum())
 
     def uniform(self, tokens: Tokens, position: int, stream: int) -> Floats:
@@ -76,44 +77,26 @@ class Sampler:
         noise = self.uniform(distribution.tokens, position, stream)
         return distribution.probabilities / -np.log(noise)
 
-    def _contenders(self, row: Row, position: int) -> Tokens:
-        """The tokens that could win the race: the lucky ones, and those that need little luck."""
-        counted = row.above()
-        if np.count_nonzero(counted) <= 4 * FEW:
-            return np.flatnonzero(counted)
-        lucky = counted & _noise.lucky(len(counted), _noise.key_of(self.seed, position, 0))
-        lucky[row.leader] = True
-        tokens = np.flatnonzero(lucky)
-        bar = float(self._race(Distribution(tokens, row.weights(tokens)), position, 0).max())
-        return np.flatnonzero(lucky | row.above(row.logit_of(bar / _noise.LUCK)))
-
-    def _filtered(self, row: Row) -> tuple[Tokens, Floats]:
-        if self.top_p < 1 and not self.top_k:
-            heads = row.heads(self.top_p)
-        else:
-            floor = row.floor_of_top(self.top_k) if self.top_k else row.logit_of(self.min_p)
-            heads = iter([(np.flatnonzero(row.above(floor)), 0.0, 0.0)])
-        while True:
-            tokens, rest, error = next(heads)
-            weights = row.weights(tokens)
-            if (ranked := self._ranked(weights, rest, error)) is not None:
-                kept = ranked & (weights >= self.min_p)
-                return tokens[kept], weights[kept]
-
-    def _ranked(self, weights: Floats, rest: float, error: float) -> NDArray[np.bool_] | None:
-        """What top-k and top-p keep. None if the `error` of the other tokens' weight decides."""
-        if not self.top_k and self.top_p == 1:
-            return np.ones(len(weights), np.bool_)
-        descending = np.sort(weights)[::-1][: self.top_k or None]
-        mass = descending.cumsum()
-        goal = self.top_p * (mass[-1] + rest)
-        last, at_most = np.searchsorted(mass, [goal - error, goal + error])
-        if not last == at_most < len(mass):
+    def _pick_among_many(self, row: Row, position: int) -> int | None:
+        """Race only the lucky tokens and those that need little luck, then filter the winner."""
+        if self.min_p:
             return None
-        kept: NDArray[np.bool_] = weights > descending[last]
-        tied = np.flatnonzero(weights == descending[last])  # The lowest ids go first.
-        kept[tied[: last + 1 - np.count_nonzero(kept)]] = True
-        return kept
+        lucky = _noise.lucky(len(row.logits), _noise.key_of(self.seed, position, 0))
+        lucky[row.leader] = True
+        running = row.counted
+        while True:
+            tokens = np.flatnonzero(running & lucky)
+            bar = self._race(Distribution(tokens, row.weights(tokens)), position, 0).max()
+            tokens = np.flatnonzero(running & (lucky | row.above(row.logit_of(bar / _noise.LUCK))))
+            winner = self.draw(Distribution(tokens, row.weights(tokens)), position)
+            kept = self._filters.keeps(row, winner)
+            if kept is not False:
+                return winner if kept else None
+            running = row.logits > row.logits[winner]
+
+    @property
+    def _filters(self) -> Filters:
+        return Filters(self.top_k, self.top_p, self.min_p)
 
     def penalised(self, logits: Logits, history: Sequence[int]) -> Logits:
         if self.repeat_penalty == 1:

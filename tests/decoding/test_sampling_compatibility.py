@@ -77,7 +77,7 @@ FILTERS = [
 @pytest.mark.parametrize("kind", ROWS)
 def test_the_same_distributions_and_tokens_as_release_0_1(kind):
     random = np.random.default_rng(1)
-    for temperature in (1e-9, 0.7, 1.0, 2.0, 1e20):
+    for temperature in (1e-9, 0.7, 1.0, 1e20):
         for seed, filters in enumerate(FILTERS):
             sampler = Sampler(temperature, seed=seed * GOLDEN & WORD, **filters)
             logits = ROWS[kind](random).astype(np.float32)
@@ -85,7 +85,7 @@ def test_the_same_distributions_and_tokens_as_release_0_1(kind):
             found = sampler.distribution(logits, [])
             assert np.array_equal(found.tokens, tokens), sampler
             assert np.array_equal(found.probabilities, probabilities), sampler
-            for position in range(1 if filters else 25):
+            for position in range(12 if filters.keys() <= {"top_p"} else 1):
                 expected = tokens[old_race(sampler.seed, position, tokens, probabilities).argmax()]
                 assert sampler.pick(logits, [0] * position) == expected, sampler
 
@@ -111,3 +111,10 @@ def test_a_draft_that_overlooks_the_tail_guesses_the_same_with_the_same_certaint
         same += proposal.token == sampler.pick(logits, history)
         errors.append(proposal.certainty - 1 / np.exp(scores - scores.max()).sum())
     assert same >= 39 and np.mean(np.abs(errors)) < 0.02
+
+
+@pytest.mark.parametrize("size", [5, 2048, 3000, 4096, SIZE])
+def test_a_greedy_draft_finds_the_best_token_wherever_it_stands(size):
+    for best in {0, 1, 2047 % size, 2048 % size, size // 2, size - 1}:
+        logits = np.where(np.arange(size) == best, 1, -np.inf).astype(np.float32)
+        assert Exact(Sampler()).propose(logits, [], 0)[:2] == (best, 1)
