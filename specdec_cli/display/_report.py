@@ -29,7 +29,7 @@ def models_section(pair: Mapping[str, Any], scrub: Scrub) -> str:
 def verify_section(checks: Sequence[Check]) -> str:
     rows = [
         [
-            f"{each.prompt}, {f'temperature {each.temperature:g}' if each.temperature else 'greedy'}",
+            f"{each.prompt}, at temperature {each.temperature:g}",
             *map(str, (each.draft_tokens, each.tokens, each.drafted, each.context)),
             f"{each.max_logit_difference:.3g}",
             "NO" if each.mismatch else "yes",
