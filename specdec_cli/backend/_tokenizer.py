@@ -3,7 +3,11 @@
 import ctypes
 import functools
 import os
+import re
+import threading
 import weakref
+from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 
 from specdec_cli._errors import BadInput
@@ -11,6 +15,12 @@ from specdec_cli.backend import _library
 from specdec_cli.backend._library import llama
 
 _ONLY_WHEN_SPECIAL = llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN
+# llama.cpp splits most text with std::regex, which recurses for each character of a word, and
+# takes quadratic time over white space. So long texts get a large stack, and longer runs are cut.
+_FITS_ANY_STACK = 256
+_STACK_BYTES = 128 * 2**20
+_LONGEST_RUNS = {r"\S": 2**15, r"[\W_]": 2**12}
+_stack_size_lock = threading.Lock()
 
 
 class Tokenizer:
@@ -34,8 +44,31 @@ class Tokenizer:
         self.bos_text = "" if self.bos is None else self._text(self.bos)
         self.eos_text = "" if eos is None else self._text(eos)
 
-    def encode(self, text: str, *, special: bool) -> list[int]:
-        """Never adds BOS. With `special`, the texts of control tokens become those tokens."""
+    def encode(self, *pieces: str, special: bool) -> list[int]:
+        """Never adds BOS. With `special`, the texts of control tokens become those tokens.
+
+        The pieces are one text, but no token reaches from one into the next.
+        """
+
+        def tokens() -> list[int]:
+            first, *rest = (part for piece in pieces for part in _within_stack(piece))
+            found = self._tokenize(first, special)
+            for part in rest:
+                found += self._tokenize_inside(part, special)
+            return found
+
+        return tokens() if max(map(len, pieces)) <= _FITS_ANY_STACK else _on_large_stack(tokens)
+
+    def _tokenize_inside(self, text: str, special: bool) -> list[int]:
+        """SentencePiece puts a space before a text, so a throwaway character goes first."""
+        if b"".join(map(self.piece, self._tokenize("a", False))) == b" a":
+            lead = self._tokenize("\0", False)
+            found = self._tokenize("\0" + text, special)
+            if found[: len(lead)] == lead:
+                return found[len(lead) :]
+        return self._tokenize(text, special)
+
+    def _tokenize(self, text: str, special: bool) -> list[int]:
         data = text.encode()
         room = len(data) + 8
         while True:
@@ -102,3 +135,23 @@ class Tokenizer:
 
     def _present(self, token: int) -> int | None:
         return token if 0 <= token < self.size else None
+
+
+def _within_stack(text: str) -> list[str]:
+    cuts = {
+        cut
+        for kind, longest in _LONGEST_RUNS.items()
+        if len(text) > longest
+        for run in re.finditer(f"(?<!{kind}){kind}{{{longest + 1},}}", text)
+        for cut in range(run.start() + longest, run.end(), longest)
+    }
+    return [text[start:end] for start, end in pairwise([0, *sorted(cuts), len(text)])]
+
+
+def _on_large_stack(call: Callable[[], list[int]]) -> list[int]:
+    with _stack_size_lock:  # The setting is the whole process's.
+        usual = threading.stack_size(_STACK_BYTES)
+        try:
+            return _library.interruptible(call)
+        finally:
+            threading.stack_size(usual)

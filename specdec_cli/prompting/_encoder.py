@@ -1,16 +1,14 @@
 """From a conversation to the tokens that the model reads."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import Protocol
+from functools import cached_property, lru_cache
+from itertools import dropwhile
+from typing import Any, Protocol
 
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import Reporter
-from specdec_cli.prompting._literals import Literals
+from specdec_cli.prompting._layout import Layout
 from specdec_cli.prompting._messages import Message
-from specdec_cli.prompting._template import TemplateFailure, TemplateRefusal, render
-
-_PROBE = "7305196284"
 
 
 class PromptTokenizer(Protocol):
@@ -25,8 +23,10 @@ class PromptTokenizer(Protocol):
     @property
     def control_tokens(self) -> Mapping[str, int]: ...
     @property
+    def user_defined_tokens(self) -> Mapping[str, int]: ...
+    @property
     def longest_piece(self) -> int: ...
-    def encode(self, text: str, *, special: bool) -> list[int]: ...
+    def encode(self, *pieces: str, special: bool) -> list[int]: ...
 
 
 class PromptEncoder:
@@ -42,9 +42,20 @@ class PromptEncoder:
     ) -> None:
         self._tokenizer = tokenizer
         self._template = template or ""
-        self._reporter = reporter
         self._context = context
-        self._noticed: set[str] = set()
+        # Once only: a benchmark encodes hundreds of prompts.
+        self._notice = lru_cache(maxsize=256)(reporter.notice)
+
+    @cached_property
+    def layout(self) -> Layout:
+        tokenizer = self._tokenizer
+        return Layout(
+            self._template,
+            tokenizer.control_tokens,
+            tokenizer.user_defined_tokens,
+            {"bos_token": tokenizer.bos_text, "eos_token": tokenizer.eos_text},
+            self._notice,
+        )
 
     def encode(
         self,
@@ -53,6 +64,8 @@ class PromptEncoder:
         system: str | None,
         raw: bool,
         variables: Mapping[str, object],
+        tools: Sequence[dict[str, Any]] = (),
+        think: bool = True,
     ) -> list[int]:
         if system is not None:
             messages = self._with_system(messages, system)
@@ -60,15 +73,16 @@ class PromptEncoder:
             self._notice("The model has no chat template, so the prompt is used as with --raw.")
             raw = True
         if raw:
-            segments = [(self._raw_text(messages), True)]
+            segments = [([self._raw_text(messages, tools)], True)]
         else:
-            segments = list(self._literals.segments(self._chat_text(messages, variables)))
-        self._check_size(sum(len(text.encode()) for text, _ in segments))
+            text = self.layout.text(messages, tools, variables, think=think)
+            segments = list(self.layout.literals.segments(text))
+        self._check_size(sum(len(piece.encode()) for pieces, _ in segments for piece in pieces))
         tokens = [
             token
-            for text, special in segments
-            if text
-            for token in self._tokenizer.encode(text, special=special)
+            for pieces, special in segments
+            if any(pieces)
+            for token in self._tokenizer.encode(*pieces, special=special)
         ]
         if not tokens:
             raise BadInput("The prompt has no tokens for this model. Give it some text.")
@@ -82,49 +96,18 @@ class PromptEncoder:
             system.encode()
         except UnicodeEncodeError as error:
             raise BadInput("--system is not valid UTF-8. Set the terminal to UTF-8.") from error
-        if messages and messages[0]["role"] == "system":
+        rest = list(dropwhile(lambda message: message["role"] == "system", messages))
+        if any(message["content"] != system for message in messages[: len(messages) - len(rest)]):
             self._notice("--system replaces the system message that the conversation starts with.")
-            messages = messages[1:]
-        return [{"role": "system", "content": system}, *messages]
+        return [{"role": "system", "content": system}, *rest]
 
-    def _raw_text(self, messages: Sequence[Message]) -> str:
+    def _raw_text(self, messages: Sequence[Message], tools: Sequence[object]) -> str:
         texts = [message["content"] for message in messages if message["content"]]
         if len(texts) > 1:
             self._notice("A raw prompt has no roles, so the messages are joined by blank lines.")
+        if tools or any("tool_calls" in message for message in messages):
+            self._notice("A raw prompt has no place for tools or their calls: they are left out.")
         return "\n\n".join(texts)
-
-    def _chat_text(self, messages: Sequence[Message], variables: Mapping[str, object]) -> str:
-        has_system = any(message["role"] == "system" for message in messages)
-        fold = has_system and not self._shows_system(variables)
-        text = self._render(_system_in_user_turns(messages) if fold else messages, variables)
-        if not text.strip():
-            raise TemplateFailure("wrote nothing for these messages.")
-        if fold:
-            self._notice("The chat template has no system role, so that text opens the user turn.")
-        return text
-
-    def _shows_system(self, variables: Mapping[str, object]) -> bool:
-        """Some templates refuse a system message, and others drop it without a word."""
-        probe = [{"role": "system", "content": _PROBE}, {"role": "user", "content": "Hello"}]
-        try:
-            return _PROBE in self._render(probe, variables)
-        except TemplateRefusal:
-            return False
-
-    def _render(self, messages: Sequence[Message], variables: Mapping[str, object]) -> str:
-        defaults = {
-            "bos_token": self._tokenizer.bos_text,
-            "eos_token": self._tokenizer.eos_text,
-            "add_generation_prompt": True,
-            "tools": None,
-            "documents": None,
-        }
-        typed = self._literals.hide({**variables, "messages": list(messages)})
-        return render(self._template, {**defaults, **typed})
-
-    @cached_property
-    def _literals(self) -> Literals:
-        return Literals(self._tokenizer.control_tokens)
 
     def _check_size(self, size: int) -> None:
         if self._context is None or size <= self._context:
@@ -135,25 +118,3 @@ class PromptEncoder:
                 f"The prompt has at least {fewest} tokens, and the context holds {self._context}. "
                 "Shorten the prompt."
             )
-
-    def _notice(self, text: str) -> None:
-        """Once only: a benchmark encodes hundreds of prompts."""
-        if text not in self._noticed:
-            self._noticed.add(text)
-            self._reporter.notice(text)
-
-
-def _system_in_user_turns(messages: Sequence[Message]) -> list[Message]:
-    folded = []
-    waiting: list[str] = []
-    for message in messages:
-        if message["role"] == "system":
-            waiting += filter(None, [message["content"]])
-        elif message["role"] == "user":
-            folded.append({**message, "content": "\n\n".join([*waiting, message["content"]])})
-            waiting = []
-        else:
-            folded.append(message)
-    if waiting:
-        folded.append({"role": "user", "content": "\n\n".join(waiting)})
-    return folded

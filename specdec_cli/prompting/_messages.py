@@ -14,6 +14,13 @@ Message = dict[str, Any]
 MAX_NESTING = 32
 # Templates skip a role that they do not know, so a misspelt one would vanish unnoticed.
 _ROLES = ("system", "user", "assistant", "tool", "ipython")
+_OTHER_NAMES = {
+    "developer": "system",
+    "human": "user",
+    **dict.fromkeys(("gpt", "chatgpt", "bard", "bing", "model", "ai"), "assistant"),
+    **dict.fromkeys(("function", "observation"), "tool"),
+}
+REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 _EXAMPLE = '{"role": "user", "content": "Hello"}'
 
 
@@ -64,24 +71,77 @@ def with_answer(messages: Sequence[Message], answer: Message) -> list[Message]:
     return [*(messages[:-1] if unfinished_turn(messages) else messages), answer]
 
 
+def reasoning_of(message: Message) -> str:
+    texts = (message.get(key) for key in REASONING_KEYS)
+    return next((text for text in texts if isinstance(text, str) and text), "")
+
+
 def _parse_message(item: object, where: str) -> Message:
     if not isinstance(item, dict):
         raise BadInput(f"{where}: expected an object such as {_EXAMPLE}.")
     check_values(item, where)
+    item = _with_known_keys(item, where)
     # SDKs write out every field, and templates ask only whether a key is there.
-    given = {key: value for key, value in item.items() if value not in (None, "", [], {})}
-    message = {**given, "role": _role(item.get("role"), where)}
-    if item.get("content") is None and given.get("tool_calls"):
-        return {**message, "content": ""}
-    return {**message, "content": text_of(item.get("content"), where)}
+    message = {key: value for key, value in item.items() if value not in (None, "", [], {})}
+    message["role"] = _role(item.get("role"), where)
+    if calls := message.pop("tool_calls", None) or message.pop("function_call", None):
+        calls = calls if isinstance(calls, list) else [calls]
+        message["tool_calls"] = [_tool_call(call, where) for call in calls]
+    if not isinstance(message.get("tool_call_id", ""), str | int):
+        raise BadInput(f'{where}: "tool_call_id" must be text.')
+    content = item.get("content")
+    if content in (None, "") and "refusal" in message:
+        content = message.pop("refusal")
+    if content is None and (calls or reasoning_of(message)):
+        content = ""
+    if message["role"] == "tool" and _is_data(content):
+        content = json.dumps(content, ensure_ascii=False)
+    return {**message, "content": text_of(content, where)}
+
+
+def _with_known_keys(item: dict[str, Any], where: str) -> dict[str, Any]:
+    """Forgives capitals, and takes ShareGPT's names."""
+    names = {"from": "role", "value": "content"} if "from" in item and "role" not in item else {}
+    known = {}
+    for key, value in item.items():
+        folded = key.strip().lower()
+        name = names.get(key) or (folded if folded in ("role", "content") else key)
+        if name in known:
+            raise BadInput(f'{where} has "{name}" twice. Keep only one.')
+        known[name] = value
+    return known
+
+
+def _tool_call(call: object, where: str) -> dict[str, Any]:
+    function = call.get("function", call) if isinstance(call, dict) else None
+    if isinstance(call, dict) and isinstance(function, dict):
+        name, arguments = function.get("name"), function.get("arguments") or {}
+        identity = {} if call.get("id") is None else {"id": call["id"]}
+        if isinstance(name, str) and isinstance(arguments, str | dict):
+            if not isinstance(identity.get("id", ""), str | int):
+                raise BadInput(f'{where}: the "id" of a tool call must be text.')
+            return identity | {
+                "type": "function",
+                "function": {"name": name, "arguments": arguments},
+            }
+    raise BadInput(
+        f"{where}: write a tool call like "
+        '{"id": "1", "function": {"name": "tide", "arguments": {"port": "Dover"}}}.'
+    )
+
+
+def _is_data(content: object) -> bool:
+    """A tool's result may be any JSON, and not only text or content parts."""
+    if isinstance(content, list):
+        return not all(isinstance(part, dict) and "type" in part for part in content)
+    return isinstance(content, dict | int | float)
 
 
 def _role(value: object, where: str) -> str:
     if value is None:
         raise BadInput(f'{where} has no "role". Write it like {_EXAMPLE}.')
     role = str(value).strip().lower()
-    if role == "developer":  # OpenAI's newer name, which few templates know.
-        return "system"
+    role = _OTHER_NAMES.get(role, role)
     if role not in _ROLES:
         raise BadInput(f"{where}: unknown role {value!r:.40}. Use one of {', '.join(_ROLES)}.")
     return role
@@ -102,9 +162,10 @@ def _part_text(part: object, where: str) -> str:
         return part
     if isinstance(part, dict) and isinstance(text := part.get("text"), str):
         return text
+    kind = f" ({part['type']!r:.40})" if isinstance(part, dict) and "type" in part else ""
     raise BadInput(
-        f"{where} has a content part that is not text. Images, audio and files cannot be read: "
-        'keep only parts such as {"type": "text", "text": "Hello"}.'
+        f"{where} has a content part that is not text{kind}. Images, audio and files cannot be "
+        'read: keep only parts such as {"type": "text", "text": "Hello"}.'
     )
 
 

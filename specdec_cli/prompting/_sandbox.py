@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 from jinja2 import Template, TemplateSyntaxError, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.sandbox import SandboxedEnvironment
 
 
 class _GenerationBlock(Extension):
@@ -53,7 +53,8 @@ def _tojson(
 
 @lru_cache(maxsize=4)
 def _compile(source: str) -> Template:
-    environment = ImmutableSandboxedEnvironment(
+    # Kimi's templates append to lists. Each request has its own copy of the variables.
+    environment = SandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationBlock]
     )
     environment.filters["tojson"] = _tojson

@@ -13,6 +13,11 @@ class ThoughtMarkers:
     before_content: str = ""
     after_content: str = ""
     opened: bool = False  # The prompt ends with `open`, so the answer starts inside the thought.
+    padding: str = ""  # What the model writes on the inside of the markers.
+
+    @property
+    def closing(self) -> str:
+        return self.padding + self.close + (2 * self.padding if self.close == "</think>" else "")
 
 
 HARMONY = ThoughtMarkers(
@@ -20,15 +25,32 @@ HARMONY = ThoughtMarkers(
 )
 FORMS = (
     HARMONY,
-    ThoughtMarkers("<|channel>thought", "<channel|>"),  # Gemma 4
+    ThoughtMarkers("<|channel>thought", "<channel|>", padding="\n"),  # Gemma 4
     ThoughtMarkers("[THINK]", "[/THINK]"),
     ThoughtMarkers("<seed:think>", "</seed:think>"),
     ThoughtMarkers("<mm:think>", "</mm:think>"),
     ThoughtMarkers(
         "<|START_THINKING|>", "<|END_THINKING|>", "<|START_RESPONSE|>", "<|END_RESPONSE|>"
     ),
-    ThoughtMarkers("<think>", "</think>"),
+    ThoughtMarkers("<think>", "</think>", padding="\n"),
 )
+# A template that holds the first text is asked for no thoughts, or the fewest, with the variables.
+_SWITCHES: tuple[tuple[str, dict[str, object]], ...] = (
+    ("", {"enable_thinking": False}),
+    ("thinking is defined", {"thinking": False}),
+    ("thinking_budget", {"thinking_budget": 0}),
+    ('thinking_mode == "disabled"', {"thinking_mode": "disabled"}),
+    (HARMONY.before_content, {"reasoning_effort": "low"}),
+    ('reasoning_effort in ["low", "minimal"]', {"reasoning_effort": "minimal"}),
+    ("Unknown reasoning_effort", {"reasoning_effort": 0.0}),
+    ("disable_reasoning", {"disable_reasoning": True}),
+    ("<|START_THINKING|>", {"reasoning": False}),
+)
+
+
+def variables_for_no_thoughts(template: str) -> dict[str, object]:
+    switches = (variables for sign, variables in _SWITCHES if sign in template)
+    return {name: value for variables in switches for name, value in variables.items()}
 
 
 def form_of(template: str, special_tokens: Container[str]) -> ThoughtMarkers | None:

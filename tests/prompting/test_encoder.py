@@ -46,6 +46,7 @@ class Letters:
     def __init__(self, adds_bos):
         self.adds_bos = adds_bos
         self.control_tokens = {"<s>": -1, "<go>": -2, "<end>": -3}
+        self.user_defined_tokens = {}
         self.calls = 0
 
     def encode(self, text, *, special):
@@ -130,7 +131,7 @@ def test_with_no_system_role_the_text_opens_the_user_turn(template):
 def test_a_refusal_for_another_reason_is_passed_on():
     chat = Chat(LIKE_MISTRAL)
     with pytest.raises(BadInput, match=r"(?s)Take turns.*--raw"):
-        chat("One", "Two", system="Be")
+        chat(("assistant", "One"), "Two", system="Be")
     assert not chat.notices
 
 

@@ -20,7 +20,7 @@ def test_a_list_or_a_request_body_is_read_however_it_was_saved(tmp_path, encodin
 
 
 def test_the_other_forms_of_the_api_become_plain_text():
-    calls = [{"function": {"name": "now"}}]
+    calls = [{"type": "function", "function": {"name": "now", "arguments": "{}"}}]
     parts = [{"type": "text", "text": "One"}, {"type": "text", "text": "Two"}]
     data = [
         {"role": "developer", "content": "Rules"},
