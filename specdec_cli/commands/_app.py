@@ -20,6 +20,7 @@ from specdec_cli.commands._verify import verify
 app = typer.Typer(
     name="specdec",
     no_args_is_help=True,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
@@ -42,5 +43,9 @@ def _specdec(
 ) -> None:
     """Local text generation with speculative decoding: the same tokens, sooner.
 
-    Example: specdec generate "Write a Python function that reverses a string."
+    \b
+    Examples:
+      specdec generate "Write a Python function that reverses a string."
+      specdec chat -m model.gguf -md small.gguf
+      specdec generate --help
     """

@@ -9,14 +9,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from typer.core import TyperCommand
-
 from specdec_cli._errors import BadInput
+from specdec_cli.commands._help import GroupedHelp
 
 json_wanted = threading.Event()
+_TRUE = ("1", "true", "t", "yes", "y", "on")
 
 
-class StrictCommand(TyperCommand):
+class StrictCommand(GroupedHelp):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         self._keep_variables_whole(ctx)
         if not ctx.resilient_parsing:
@@ -38,14 +38,7 @@ class StrictCommand(TyperCommand):
             for flag in (*parameter.opts, *parameter.secondary_opts)
             if flag.startswith("-")
         }
-        variable = os.environ.get("SPECDEC_JSON", "").lower() in (
-            "1",
-            "true",
-            "t",
-            "yes",
-            "y",
-            "on",
-        )
+        variable = os.environ.get("SPECDEC_JSON", "").lower() in _TRUE
         if "--json" in takes_value and ("--json" in args or variable):
             json_wanted.set()
         words, rest = [], iter(args)
