@@ -1,28 +1,35 @@
 """One llama.cpp context holding one sequence: raw decoding, trimming and snapshots."""
 
-import ctypes
 import threading
 from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from specdec_cli._errors import BadInput, Cancelled, EnvironmentFailure
 from specdec_cli.backend import _library
 from specdec_cli.backend._kernels import Kernels
 from specdec_cli.backend._library import llama
 from specdec_cli.backend._recurrent import rollback_states
+from specdec_cli.backend._saved import State, load_state, save_state
+from specdec_cli.backend._tap import States, Tap, floats_at
 from specdec_cli.backend._weights import Weights
 from specdec_cli.backend.native._library import computed_by
 from specdec_cli.decoding._sampling import Logits
 
 # Fixed, because attention changes kernel with the size of a chunk, and the logits with it.
 CHUNK = 512
-_RECURRENT_STATE = llama.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
 _ABORTED = 2
+_WATCHED_LOGITS = 256
 _FLASH_ATTENTION = {None: -1, False: 0, True: 1}
 
-State = NDArray[np.uint8]
+
+class Dependant(Protocol):
+    """Another context that points into this one."""
+
+    def step_aside(self) -> None: ...
+
+    def open(self) -> None: ...
 
 
 class Context:
@@ -37,7 +44,12 @@ class Context:
         *,
         undoes: bool | None = None,
     ) -> None:
-        self._weights, self._kernels, self._threads = weights, kernels, threads
+        self._weights, self.file, self.kernels, self.threads = (
+            weights,
+            weights.file,
+            kernels,
+            threads,
+        )
         model = weights.handle(kernels.repack)
         self.widest = kernels.widest
         self.native = weights.native() if kernels.native else None
@@ -45,15 +57,14 @@ class Context:
         self.recurrent = bool(
             llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model)
         )
-        if undoes is None:
-            # Calibration would count the ARANGE node that this adds as left to llama.cpp.
-            undoes = not (weights.draft or kernels.native)
-        self._undoes = undoes and self.recurrent
+        self._undoes = self.recurrent and (not weights.draft if undoes is None else undoes)
         self._undoable = range(0)  # The lengths that the last call can be taken back to.
         # An exported state leaves out the cells that have slid out of the window.
         self.windowed = llama.llama_model_n_swa(model) > 0
         self.cancel = threading.Event()  # Ends a long call with `Cancelled`.
-        self._handle: int | None = None
+        self.dependants: list[Dependant] = []
+        self.tap: Tap | None = None
+        self.handle = 0
         self._open(size)
         self._batch = llama.llama_batch_init(CHUNK, 0, 1)
         for row in range(CHUNK):
@@ -70,12 +81,10 @@ class Context:
     def resize(self, size: int) -> None:
         """Start again, empty. The old cache goes first, since both may not fit."""
         before = self.size
-        llama.llama_free(self._handle)
-        self._handle = None
         try:
-            self._open(size)
+            self._reopen(size)
         except EnvironmentFailure:
-            self._open(before)
+            self._reopen(before)
             raise
 
     def decode(self, tokens: Sequence[int], position: int, rows: int) -> Logits:
@@ -96,10 +105,9 @@ class Context:
         if count <= self.widest_undoable:
             self._undoable = range(position + 1, position + count)
         # Fetching the logits waits for the device, so timings include its work.
-        address = ctypes.addressof(llama.llama_get_logits(self._handle).contents)
-        floats = (ctypes.c_float * (rows * self.vocabulary)).from_address(address)
-        logits = np.frombuffer(memoryview(floats), np.float32).reshape(rows, self.vocabulary)
-        if not np.isfinite(logits.max()):
+        logits = floats_at(llama.llama_get_logits(self.handle), rows, self.vocabulary)
+        # A damaged output row shows in the first call, and a bad hidden state in every logit.
+        if not (logits if self._calls == 1 else logits[:, :_WATCHED_LOGITS]).max() < np.inf:
             raise BadInput(
                 f"{self._weights.file.path} gives logits that are not numbers. The file is damaged "
                 "or its arithmetic overflows: fetch it again, or try another quantization."
@@ -109,11 +117,23 @@ class Context:
     @property
     def graph_builds(self) -> int:
         """How many calls since the last resize could not reuse the graph of the one before."""
-        return self._calls - int(llama.llama_perf_context(self._handle).n_reused)
+        return self._calls - int(llama.llama_perf_context(self.handle).n_reused)
+
+    def use_tap(self, tap: Tap | None) -> None:
+        if self.tap and tap != self.tap:
+            self.tap.switch(self.handle, on=False)
+        if tap and tap != self.tap:
+            tap.switch(self.handle, on=True)
+        self.tap = tap
+
+    def hidden(self, tokens: int, rows: int) -> States:
+        """What the tap took from the last call, which had these sizes."""
+        assert self.tap
+        return self.tap.read(self.handle, tokens, rows)
 
     def use_threads(self, threads: int) -> None:
-        self._threads = threads
-        llama.llama_set_n_threads(self._handle, threads, threads)
+        self.threads = threads
+        llama.llama_set_n_threads(self.handle, threads, threads)
 
     def can_undo_to(self, length: int) -> bool:
         """Whether `trim` works on a recurrent state: once, within the last call, past its start."""
@@ -131,52 +151,60 @@ class Context:
 
     def save(self, *, whole: bool = False) -> State:
         """The recurrent state or, if `whole`, the attention cache too."""
-        flags = 0 if whole else _RECURRENT_STATE
-        state = np.empty(llama.llama_state_seq_get_size_ext(self._handle, 0, flags), np.uint8)
-        llama.llama_state_seq_get_data_ext(self._handle, _bytes_of(state), state.size, 0, flags)
-        return state
+        return save_state(self.handle, whole=whole)
 
     def restore(self, state: State, length: int, *, whole: bool = False) -> bool:
         """Go back to a state that was saved after `length` positions."""
-        flags = 0 if whole else _RECURRENT_STATE
-        read = llama.llama_state_seq_set_data_ext(
-            self._handle, _bytes_of(state), state.size, 0, flags
-        )
-        return bool(read) and self.trim(length)
+        return load_state(self.handle, state, whole=whole) and self.trim(length)
 
     def close(self) -> None:
-        if self._handle and _library.safe_to_free():
-            llama.llama_free(self._handle)
+        if self.handle and _library.safe_to_free():
+            llama.llama_free(self.handle)
             llama.llama_batch_free(self._batch)
-        self._handle = None
+        self.handle = 0
 
-    def _open(self, size: int) -> None:
-        weights, kernels = self._weights, self._kernels
+    def parameters(self, size: int) -> Any:
+        weights, kernels = self._weights, self.kernels
         params = llama.llama_context_default_params()
         # Padding needs cells too, and llama.cpp would clamp the chunk to a smaller context.
         params.n_ctx = max(size + kernels.widest, CHUNK)
         params.n_batch = params.n_ubatch = CHUNK
         params.n_outputs_max = kernels.widest
-        params.n_rs_seq = rollback_states(weights.file, kernels.widest) if self._undoes else 0
-        params.n_threads = params.n_threads_batch = self._threads
+        params.n_threads = params.n_threads_batch = self.threads
         params.flash_attn_type = _FLASH_ATTENTION[kernels.flash_attention]
         params.kv_unified = kernels.unified_cache
         params.swa_full = True  # Otherwise a rollback over evicted cells reports success.
         params.offload_kqv = params.op_offload = bool(weights.placement.devices)
         params.no_perf = True
+        return params
+
+    def _reopen(self, size: int) -> None:
+        for dependant in self.dependants:
+            dependant.step_aside()
+        llama.llama_free(self.handle)
+        self.handle = 0
+        self._open(size)
+        for dependant in self.dependants:
+            dependant.open()
+
+    def _open(self, size: int) -> None:
+        weights, kernels, params = self._weights, self.kernels, self.parameters(size)
+        params.n_rs_seq = rollback_states(weights.file, kernels.widest) if self._undoes else 0
         model = weights.handle(kernels.repack)
-        self._handle = _library.interruptible(lambda: llama.llama_init_from_model(model, params))
-        if not self._handle:
+        self.handle = _library.interruptible(lambda: llama.llama_init_from_model(model, params))
+        if not self.handle:
             raise weights.failure(f"make a context of {size} tokens for")
-        self._memory = llama.llama_get_memory(self._handle)
+        self._memory = llama.llama_get_memory(self.handle)
         if not self._memory:
-            llama.llama_free(self._handle)
+            llama.llama_free(self.handle)
             raise BadInput(f"{weights.file.path} is an embedding model: it cannot write text.")
         self._calls = 0
         self.size: int = params.n_ctx - kernels.widest
-        states = llama.llama_n_rs_seq(self._handle)  # 0 where the architecture keeps none.
+        states = llama.llama_n_rs_seq(self.handle)  # 0 where the architecture keeps none.
         self.widest_undoable: int = states and states + 1
         self._undoable = range(0)
+        if self.tap:
+            self.tap.switch(self.handle, on=True)
 
     def _run_long(self) -> int:
         """llama.cpp asks after each node whether to stop, which a short call cannot afford."""
@@ -186,11 +214,11 @@ class Context:
         )
 
         def run() -> int:
-            llama.llama_set_abort_callback(self._handle, must_stop, None)
+            llama.llama_set_abort_callback(self.handle, must_stop, None)
             try:
                 return _ABORTED if self.cancel.is_set() else self._run()
             finally:
-                llama.llama_set_abort_callback(self._handle, llama.ggml_abort_callback(), None)
+                llama.llama_set_abort_callback(self.handle, llama.ggml_abort_callback(), None)
 
         status = _library.interruptible(run, stop=interrupted.set)
         if status == _ABORTED:
@@ -201,8 +229,4 @@ class Context:
     def _run(self) -> int:
         self._calls += 1
         with computed_by(self.native):
-            return int(llama.llama_decode(self._handle, self._batch))
-
-
-def _bytes_of(state: State) -> object:
-    return state.ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))
+            return int(llama.llama_decode(self.handle, self._batch))

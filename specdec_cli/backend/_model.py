@@ -9,6 +9,7 @@ from specdec_cli.backend._context import CHUNK, Context
 from specdec_cli.backend._saved import SavedState, shared_length
 from specdec_cli.backend._snapshots import Snapshots
 from specdec_cli.backend._steady import DeviceCosts, SteadyWidth
+from specdec_cli.backend._tap import Follower
 from specdec_cli.decoding._sampling import Logits
 
 _GROWTH = 1.5
@@ -46,6 +47,7 @@ class LlamaModel:
         self._floor = 0  # A rollback to before this would need cells that an export left out.
         self._prompt: tuple[list[int], Logits, float] | None = None
         self._snapshots = Snapshots(context)
+        self.follower: Follower | None = None
 
     @property
     def portable(self) -> bool:
@@ -65,6 +67,11 @@ class LlamaModel:
     def lasting(self) -> list[int]:
         """The tokens held that a later prompt could reuse."""
         return self._held[: None if self._any_split else self._chunked]
+
+    def lead(self, follower: Follower | None) -> None:
+        """From now on, give it the hidden states of all that is read."""
+        self.follower = follower
+        self.context.use_tap(follower.tap if follower else None)
 
     def start(self, prompt: Sequence[int]) -> tuple[Logits, float]:
         if self._prompt is None or self._prompt[0] != list(prompt):
@@ -98,7 +105,8 @@ class LlamaModel:
         self.reserve(len(prompt))
         while (done := len(self._held)) < len(prompt):
             end = min(done + CHUNK, len(prompt), *(at for at in checkpoints if at > done))
-            logits = self._decode(prompt[done:end], rows=1)
+            last = end == len(prompt)
+            logits = self._read_end(prompt[done:]) if last else self._decode(prompt[done:end], 1)
             if done == self._chunked == end - CHUNK:
                 self._chunked = end
             if end in checkpoints:
@@ -162,6 +170,8 @@ class LlamaModel:
             self.reset()
             return False
         self._held, self._chunked = list(saved.tokens), saved.chunked
+        if self.context.native:
+            self.context.native.recall(self._held)
         self._floor = len(saved.tokens) if self.context.windowed else 0
         self._snapshots.take(len(saved.tokens), lasting=True)
         return True
@@ -181,6 +191,20 @@ class LlamaModel:
         if self._any_split:
             places |= {parting, tail}
         return {at for at in places if at < len(prompt)}
+
+    def _read_end(self, tokens: Sequence[int]) -> Logits:
+        """Where a tap would change the prompt's logits, they come from a second reading."""
+        start, follower = len(self._held), self.follower
+        if self._any_split or len(tokens) == 1 or not (follower and follower.tap.widens):
+            return self._decode(tokens, rows=1)
+        self._snapshots.take(start)
+        self._decode(tokens, rows=1)
+        self._roll_back(start)
+        self.lead(None)
+        try:
+            return self._decode(tokens, rows=1)
+        finally:
+            self.lead(follower)
 
     def _catch_up(self, sequence: list[int], first: int, certain: int) -> None:
         """Decode what lies before the first wanted row, unless it can share that row's call."""
@@ -205,6 +229,8 @@ class LlamaModel:
             self._roll_back(len(self._held))  # The call may have written half of its state.
             raise
         self._held += tokens
+        if self.follower:
+            self.follower.follow(self._held, self.context.hidden(len(tokens), rows))
         return logits
 
     def _rewind(self, length: int) -> None:

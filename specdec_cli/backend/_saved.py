@@ -1,10 +1,18 @@
 """What a model has read, taken out of its context."""
 
+import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from specdec_cli.backend._context import State
+import numpy as np
+from numpy.typing import NDArray
+
 from specdec_cli.backend._kernels import WIDEST_NATIVE_CALL
+from specdec_cli.backend._library import llama
+
+_RECURRENT_STATE = llama.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
+
+State = NDArray[np.uint8]
 
 
 @dataclass(frozen=True)
@@ -17,10 +25,28 @@ class SavedState:
 
 def shared_length(held: list[int], sequence: Sequence[int]) -> int:
     length = min(len(held), len(sequence))
-    # They nearly always part in the last few tokens, and slices compare at C speed.
+    # They nearly always part in the last few tokens, if at all, and slices compare at C speed.
     shared = max(length - 2 * WIDEST_NATIVE_CALL, 0)
     if held[:shared] != list(sequence[:shared]):
         shared = 0
+    while shared < length and held[shared : shared + 8] == list(sequence[shared : shared + 8]):
+        shared = min(shared + 8, length)
     while shared < length and held[shared] == sequence[shared]:
         shared += 1
     return shared
+
+
+def save_state(context: int, *, whole: bool) -> State:
+    flags = 0 if whole else _RECURRENT_STATE
+    state = np.empty(llama.llama_state_seq_get_size_ext(context, 0, flags), np.uint8)
+    llama.llama_state_seq_get_data_ext(context, _bytes_of(state), state.size, 0, flags)
+    return state
+
+
+def load_state(context: int, state: State, *, whole: bool) -> bool:
+    flags = 0 if whole else _RECURRENT_STATE
+    return bool(llama.llama_state_seq_set_data_ext(context, _bytes_of(state), state.size, 0, flags))
+
+
+def _bytes_of(state: State) -> object:
+    return state.ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))

@@ -1,6 +1,7 @@
 """Ways back for a recurrent state: llama.cpp's own within the last call, or else a copy."""
 
-from specdec_cli.backend._context import Context, State
+from specdec_cli.backend._context import Context
+from specdec_cli.backend._saved import State
 
 _MOST_LASTING = 5  # One can take 150 MB.
 

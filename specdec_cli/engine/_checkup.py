@@ -39,7 +39,7 @@ def check_machine() -> dict[str, Any]:
 
 def check_models(settings: Settings, reporter: Reporter) -> dict[str, Any]:
     files = ModelFiles(settings, [settings], reporter)
-    headers = [files.target, *files.drafts.values()]
+    headers = [files.target, *files.beside_target]
     context = min(settings.ctx or settings.max_tokens + 1, files.context_limit)
     weights = sum(header.size_bytes for header in headers)
     cache = context * sum(header.kv_bytes_per_token for header in headers)

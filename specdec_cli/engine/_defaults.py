@@ -5,7 +5,7 @@ from typing import Any
 
 from specdec_cli._reporter import Reporter
 from specdec_cli.config._settings import Settings, first_problem
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine._files import OWN_HEAD, ModelFiles
 
 _PREFIX = "general.sampling."
 _SETTINGS = {
@@ -22,6 +22,8 @@ def with_model_defaults(settings: Settings, files: ModelFiles) -> Settings:
     suggested: dict[str, Any] = {}
     if settings.sampling == "model":
         suggested |= recommended_sampling(files.target.metadata, files.reporter)
+    if files.has_own_head:
+        suggested["draft"] = OWN_HEAD
     given = settings.model_fields_set
     return settings.changed(**{name: each for name, each in suggested.items() if name not in given})
 

@@ -7,14 +7,16 @@ from specdec_cli._reporter import Reporter
 from specdec_cli.backend._cores import usable_cores
 from specdec_cli.backend._tokenizer import Tokenizer
 from specdec_cli.config._pairs import check_pair
-from specdec_cli.config._settings import LoadOptions, Request
+from specdec_cli.config._settings import MTP, LoadOptions, Request
 from specdec_cli.engine._dialogue import Dialogue
 from specdec_cli.engine._placement import Fitter, place_models
 from specdec_cli.models._resolve import check_sources, resolve
 from specdec_cli.models.gguf._header import Header, read_header
+from specdec_cli.models.gguf._heads import misfit, own_head, why_no_own_head
 from specdec_cli.prompting._messages import Message
 
 Sources = tuple[str, ...]
+OWN_HEAD = (MTP,)
 
 
 class ModelFiles:
@@ -27,7 +29,12 @@ class ModelFiles:
         self._offered = place_models(options, reporter)
         self.placement, self.draft_placement = self._offered
         self.threads = options.threads or usable_cores()
-        self.target, self.drafts = find_files(options, requests, reporter)
+        self.target, found = find_files(options, requests, reporter)
+        # The target's own head has the target's header.
+        self.heads = {key: file for key, file in found.items() if file.head_only or key == OWN_HEAD}
+        self.drafts = {key: file for key, file in found.items() if key not in self.heads}
+        self.has_own_head = OWN_HEAD in self.heads
+        self.own_head_asked = any(request.draft == OWN_HEAD for request in requests)
         self.tokenizer = Tokenizer(self.target.path)
         trained = self.target.trained_context
         self.dialogue = Dialogue(self.target, self.tokenizer, reporter)
@@ -35,9 +42,14 @@ class ModelFiles:
             reporter.notice(f"--ctx is cut to the {trained} tokens that the target knows.")
         self.context_limit = min(options.ctx or trained, trained)
 
+    @property
+    def beside_target(self) -> list[Header]:
+        """The drafts and heads that have files of their own."""
+        return [file for key, file in (self.drafts | self.heads).items() if key != OWN_HEAD]
+
     def fit_to_memory(self, room: int) -> None:
         """Settle the placements, once it is known how long a text the caches must hold."""
-        fitter, drafts = Fitter(self.options, room, self.reporter), list(self.drafts.values())
+        fitter, drafts = Fitter(self.options, room, self.reporter), self.beside_target
         self.placement = fitter.target(self.target, self._offered[0], drafts)
         self.draft_placement = fitter.drafts(drafts, self._offered[1])
 
@@ -56,27 +68,45 @@ class ModelFiles:
         raise BadInput(f"The prompt has {prompt_tokens} tokens, but {limit}")
 
     def draft_name(self, request: Request) -> str:
-        return self.drafts[request.draft].name if request.uses_draft_model else request.draft[0]
+        named = request.uses_draft_model and request.draft != OWN_HEAD
+        return (self.drafts | self.heads)[request.draft].name if named else request.draft[0]
 
 
 def find_files(
     options: LoadOptions, requests: Sequence[Request], reporter: Reporter
 ) -> tuple[Header, dict[Sources, Header]]:
+    """The target, and each draft model or head. A request that names none gets its own head."""
     wanted = dict.fromkeys(each.draft for each in requests if each.uses_draft_model)
-    for sources in (options.target, *wanted):
+    for sources in (options.target, *(each for each in wanted if each != OWN_HEAD)):
         check_sources(sources)
     target = read_header(
         resolve(options.target, "target", offline=options.offline, reporter=reporter)
     )
-    drafts = {}
-    for sources in wanted:
-        draft = read_header(resolve(sources, "draft", offline=options.offline, reporter=reporter))
-        if notice := check_pair(target, draft):
-            reporter.notice(notice)
-        if draft.size_bytes > target.size_bytes:
-            reporter.notice(
-                f"The draft {draft.name} is larger than the target {target.name}, "
-                "so it is unlikely to help. Are they swapped?"
+    if own_head(target) and any("draft" not in each.model_fields_set for each in requests):
+        wanted[OWN_HEAD] = None
+    return target, {sources: _draft(sources, target, options, reporter) for sources in wanted}
+
+
+def _draft(sources: Sources, target: Header, options: LoadOptions, reporter: Reporter) -> Header:
+    if sources == OWN_HEAD:
+        if cause := why_no_own_head(target):
+            raise BadInput(
+                f"--draft mtp needs an MTP head inside {target.name}, but {cause}.\n"
+                "Name the head's own file with --draft, or use --draft lookup."
             )
-        drafts[sources] = draft
-    return target, drafts
+        return target
+    path = resolve(sources, "draft", offline=options.offline, reporter=reporter)
+    draft = read_header(path, head_allowed=True)
+    if draft.head_only and (cause := misfit(target, draft)):
+        raise BadInput(
+            f"The {draft.head_only} head {draft.name} cannot draft for {target.name}: {cause}.\n"
+            "A head fits only the model that it was trained for. --draft lookup needs none."
+        )
+    if notice := check_pair(target, draft):
+        reporter.notice(notice)
+    if draft.size_bytes > target.size_bytes:
+        reporter.notice(
+            f"The draft {draft.name} is larger than the target {target.name}, "
+            "so it is unlikely to help. Are they swapped?"
+        )
+    return draft

@@ -4,12 +4,14 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any
 
+from specdec_cli._errors import SpecdecError
 from specdec_cli.backend import _kernels, _library
 from specdec_cli.backend._calibration import Calibrator
 from specdec_cli.backend._calibration_cache import Calibration
 from specdec_cli.backend._devices import Placement
 from specdec_cli.backend._weights import Weights
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.backend.heads._calibration import calibrate_head
+from specdec_cli.engine._files import OWN_HEAD, ModelFiles, Sources
 from specdec_cli.models.gguf._header import Header
 
 
@@ -24,8 +26,12 @@ class Models:
         self.files = files
         files.fit_to_memory(room)
         with ExitStack() as stack:
-            weights = self._weights(files.target, files.placement, stack, draft=False)
-            self.target = self._calibrated(weights, bit_exact=files.options.bit_exact)
+            self.heads: dict[Sources, Loaded] = {}  # Without those that turned out unusable.
+            self._load_target(stack)
+            for name, file in files.heads.items():
+                if name != OWN_HEAD:
+                    weights = self._weights(file, files.draft_placement, stack, with_head=True)
+                    self._add_head(name, weights)
             self.drafts = {name: self._draft(file, stack) for name, file in files.drafts.items()}
             self.close = stack.pop_all().close
         if files.options.bit_exact and not self.bit_exact:
@@ -60,7 +66,7 @@ class Models:
         files, calibration = self.files, self.target.calibration
         return {
             "target": _identity(files.target),
-            "drafts": [_identity(file) for file in files.drafts.values()],
+            "drafts": [*map(_identity, files.drafts.values()), *map(self._described, self.heads)],
             "build": _library.build(),
             "device": str(files.placement),
             "threads": files.threads,
@@ -71,6 +77,44 @@ class Models:
             "left_to_llama_cpp": list(calibration.left_to_llama_cpp),
             "striped": False,  # Kept for scripts that read it.
         }
+
+    def _described(self, name: Sources) -> dict[str, Any]:
+        file, costs = self.files.heads[name], self.heads[name].calibration.costs
+        return _identity(file) | {
+            "head": file.head_only or "MTP",
+            "inside_target": name == OWN_HEAD,
+            "call_seconds": costs.by_width[1],
+        }
+
+    def _load_target(self, stack: ExitStack) -> None:
+        """A head that nobody asked for must not keep the target from running."""
+        files, failure = self.files, None
+        if files.has_own_head:
+            weights = self._weights(files.target, files.placement, stack, with_head=True)
+            try:
+                self.target = self._calibrated(weights, bit_exact=files.options.bit_exact)
+                self._add_head(OWN_HEAD, weights)
+                return
+            except SpecdecError as error:
+                if files.own_head_asked:
+                    raise
+                failure = str(error).splitlines()[0]
+                weights.close()
+        weights = self._weights(files.target, files.placement, stack)
+        self.target = self._calibrated(weights, bit_exact=files.options.bit_exact)
+        if failure:
+            files.reporter.notice(f"Going on without the target's own MTP head. {failure}")
+
+    def _add_head(self, name: Sources, weights: Weights) -> None:
+        target, threads = self.target, self.files.threads
+        calibration = calibrate_head(weights, target.weights, target.calibration, threads)
+        if self.bit_exact and not calibration.exact_widths:
+            self.files.reporter.notice(
+                f"The head of {weights.file.name} is not used: on these kernels, the target gives "
+                "other logits when it hands out hidden states. --no-bit-exact allows that."
+            )
+        else:
+            self.heads[name] = Loaded(weights, calibration)
 
     def _calibrated(self, weights: Weights, *, bit_exact: bool) -> Loaded:
         calibrator = Calibrator(weights, self.files.threads, self.files.reporter)
@@ -86,11 +130,10 @@ class Models:
         return Loaded(weights, calibrator.for_draft(kernels=files.options.kernels))
 
     def _weights(
-        self, file: Header, placement: Placement, stack: ExitStack, *, draft: bool
+        self, file: Header, placement: Placement, stack: ExitStack, **role: bool
     ) -> Weights:
-        weights = Weights(
-            file, placement, self.files.reporter, mmap=self.files.options.mmap, draft=draft
-        )
+        files = self.files
+        weights = Weights(file, placement, files.reporter, mmap=files.options.mmap, **role)
         return stack.enter_context(closing(weights))
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from threading import Event
@@ -11,13 +11,16 @@ from specdec_cli._errors import Cancelled
 from specdec_cli.backend import _kernels, _library
 from specdec_cli.backend._context import Context
 from specdec_cli.backend._model import LlamaModel
-from specdec_cli.config._settings import Request
+from specdec_cli.backend.heads._kinds import open_head
+from specdec_cli.config._settings import LOOKUP, Request
 from specdec_cli.decoding._acceptance import Exact
 from specdec_cli.decoding._costs import CostCurve, Costs
 from specdec_cli.decoding._protocols import Model
 from specdec_cli.decoding._records import Round
 from specdec_cli.drafting._draft_model import DraftModel
 from specdec_cli.drafting._experience import Experience
+from specdec_cli.drafting._head_proposer import HeadProposer
+from specdec_cli.drafting._protocols import Proposer
 from specdec_cli.engine._disk_cache import DiskCache
 from specdec_cli.engine._files import ModelFiles, Sources
 from specdec_cli.engine._models import Loaded, Models
@@ -51,6 +54,10 @@ class Session:
                 name: self._open(loaded, size, stack, undoes=False)
                 for name, loaded in models.drafts.items()
             }
+            self.heads = {
+                name: stack.enter_context(closing(open_head(loaded.weights, self.target)))
+                for name, loaded in models.heads.items()
+            }
             self.close = stack.pop_all().close
 
     def generate(
@@ -60,16 +67,17 @@ class Session:
         *,
         predicted: Sequence[int] = (),
         cancel: Event | None = None,
-    ) -> Iterator[Round]:
+    ) -> Generator[Round, None, None]:
         """Raises `Cancelled` soon after `cancel` is set. To stop asking for rounds is safe too."""
         self.files.check_fits(len(prompt))
         cancel = cancel or Event()
-        used = [self.target, *([self.drafts[request.draft]] if request.uses_draft_model else [])]
+        used = [model for model in (self.target, self.drafts.get(request.draft)) if model]
         for model in used:
             model.context.cancel = cancel
         try:
+            request = self._prepare(request)
             cached, text = self._read(prompt, request), list(prompt)
-            for finished in self.generate_on(self.target, prompt, request, predicted=predicted):
+            for finished in self._rounds(self.target, prompt, request, predicted):
                 text += finished.tokens
                 yield finished if finished.index else replace(finished, cached_tokens=cached)
                 if cancel.is_set() and not finished.finish_reason:
@@ -97,20 +105,45 @@ class Session:
         predicted: Sequence[int] = (),
         clock: Callable[[], float] = time.perf_counter,
     ) -> Iterator[Round]:
-        """With a stand-in for the target: a recorder around it, or a replay of it."""
+        """With a stand-in for the target: a recorder around it, or a replay of it.
+
+        A head makes no guesses for a replay, which has no hidden states.
+        """
+        return self._rounds(target, prompt, self._prepare(request), predicted, clock)
+
+    def clear(self) -> None:
+        self.target.reset()
+        for head in self.heads.values():
+            head.reset()
+        self._last_prompt = []
+        self._forget_drafting()
+
+    def _prepare(self, request: Request) -> Request:
+        if request.draft in self.files.heads.keys() - self.heads.keys():
+            request = request.changed(draft=LOOKUP)  # `Models` has said why.
+        head = self.heads.get(request.draft) if request.speculates else None
         # Under the other rules the guesses decide the tokens, so the past must not steer them.
         if self._isolated or request.accept != "exact":
             self._forget_drafting()
+            # A head reads along with the target, and so has a share in a measured reading.
+            if head or (self._isolated and self.target.follower):
+                self.clear()
+        self.target.lead(head)
+        return request
+
+    def _rounds(
+        self,
+        target: Model,
+        prompt: Sequence[int],
+        request: Request,
+        predicted: Sequence[int],
+        clock: Callable[[], float] = time.perf_counter,
+    ) -> Iterator[Round]:
         experience = self._experience_with(request)
         proposer = functools.partial(self._draft, prompt, request, experience)
         return rounds_for(
             self.files, target, prompt, request, proposer, experience, predicted, clock
         )
-
-    def clear(self) -> None:
-        self.target.reset()
-        self._last_prompt = []
-        self._forget_drafting()
 
     def _read(self, prompt: Sequence[int], request: Request) -> int:
         """Bring the target to the prompt's end. Returns how many tokens it could skip."""
@@ -122,7 +155,7 @@ class Session:
         # A cache that cannot be carried over must not have to grow in the middle of an answer.
         answer = min(request.max_tokens, _USUAL_ANSWER) if target.portable else request.max_tokens
         target.reserve(min(len(prompt) + answer, self.files.context_limit))
-        if disk:
+        if disk and (request.accept == "exact" or not target.follower):
             disk.fetch(prompt)
         cached = target.reusable(prompt)
         if self._isolated:
@@ -136,7 +169,11 @@ class Session:
 
     def _draft(
         self, prompt: Sequence[int], request: Request, experience: Experience, rule: Exact
-    ) -> DraftModel:
+    ) -> Proposer:
+        assert experience.draft_curve
+        if head := self.heads.get(request.draft):
+            vocabulary = self.files.tokenizer.size
+            return HeadProposer(head, experience.draft_curve, rule, target_vocabulary=vocabulary)
         file, model = self.files.drafts[request.draft], self.drafts[request.draft]
         model.reserve(min(self.target.context.size, file.trained_context))
         if request.accept == "exact" and (disk := self._disk.get(model)):
@@ -145,7 +182,6 @@ class Session:
             f"The draft {file.name} was trained for {file.trained_context} tokens of context; "
             "the target carries on without it."
         )
-        assert experience.draft_curve
         return DraftModel(
             model,
             experience.draft_curve,
@@ -158,7 +194,7 @@ class Session:
 
     def _experience_with(self, request: Request) -> Experience:
         if request.draft not in self._experience:
-            draft = self.models.drafts.get(request.draft)
+            draft = (self.models.drafts | self.models.heads).get(request.draft)
             self._experience[request.draft] = Experience(
                 CostCurve(self.costs),
                 CostCurve(draft.calibration.costs) if draft else None,

@@ -79,7 +79,7 @@ def test_on_llama_cpps_kernels_only_whole_chunks_are_not_read_again(tmp_path):
 
 def test_single_tokens_and_batches_get_the_same_threads(tmp_path):
     with opened(write_tiny_model(tmp_path / "m.gguf"), None, threads=3) as model:
-        handle, llama = model.context._handle, _library.llama
+        handle, llama = model.context.handle, _library.llama
         assert (llama.llama_n_threads(handle), llama.llama_n_threads_batch(handle)) == (3, 3)
 
 
