@@ -10,6 +10,10 @@ _FLAGS_COLUMN = 28
 
 
 class GroupedHelp(TyperCommand):
+    def get_short_help_str(self, limit: int = 45) -> str:
+        """The whole first line, which the list of commands wraps."""
+        return inspect.cleandoc(self.help or "").partition("\n")[0]
+
     def format_help(self, ctx: Any, formatter: Any) -> None:
         self.format_usage(ctx, formatter)
         formatter.write(f"\n{inspect.cleandoc(self.help or '')}\n")

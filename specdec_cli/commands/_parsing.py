@@ -41,7 +41,8 @@ class StrictCommand(GroupedHelp):
         variable = os.environ.get("SPECDEC_JSON", "").lower() in _TRUE
         if "--json" in takes_value and ("--json" in args or variable):
             json_wanted.set()
-        words, rest = [], iter(args)
+        words: list[str] = []
+        rest = iter(args)
         for word in rest:
             flag = word.partition("=")[0]
             if word == "--":

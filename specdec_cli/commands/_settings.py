@@ -28,7 +28,7 @@ class Flags:
         self._variables = _template_variables(self._given.pop("template_vars", []))
         self._check()
         chosen = values.get("profile") or (None if "target" in self._given else DEFAULT_PROFILE)
-        self._profile = load_profile(chosen).values if chosen else {}
+        self._profile = load_profile(str(chosen)).values if chosen else {}
         if "target" not in self._given | self._profile:
             raise BadInput(f"The profile {chosen} has no target. Add one, or give --target.")
 

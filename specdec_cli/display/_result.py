@@ -8,7 +8,7 @@ from specdec_cli.engine._generation import Generation
 
 def result_fields(generation: Generation, *, explain: bool) -> dict[str, Any]:
     tally, request, session = generation.tally, generation.request, generation.session
-    fields = {
+    fields: dict[str, Any] = {
         "text": tally.text,
         "content": generation.answer.content,
         "reasoning": generation.answer.reasoning,
