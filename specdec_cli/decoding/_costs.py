@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 # Standard deviations, in log seconds, for the curve's level, its steepness and each width's step.
-_CALIBRATION_ERROR = (0.5, 0.06, 0.03)
+_CALIBRATION_ERROR = (0.5, 0.09, 0.03)
 _DRIFT_PER_CALL = (0.04, 0.005, 0.002)
 _TIMING_NOISE = 0.12
-_LARGEST_SURPRISE = 2.5  # Deviations: one stall of a busy machine must not rewrite the curve.
+_LARGEST_STALL = 0.25  # A slower call counts in full only if the one before it was slow too.
+_CHANGE_OF_SPEED = 0.4  # A larger surprise than this reopens what earlier calls had settled.
 _BULK_ATTENTION = 0.25  # Half the context on average, at about twice the speed.
 
 
@@ -23,6 +24,7 @@ class Costs:
     per_row_and_token: float = 0.0  # What each further token of context adds to each row.
     prefill_per_token: float = 0.0
     replays: bool = False  # Whether a rollback must decode the kept tokens again.
+    restore_seconds: float = 0.0  # What such a rollback costs besides.
 
 
 class CostCurve:
@@ -35,24 +37,44 @@ class CostCurve:
     def __init__(self, costs: Costs) -> None:
         self.costs = costs
         self.widest = max(costs.by_width)
+        self.beside: CostCurve | None = None  # Another model's curve on the same machine.
+        widths = np.arange(1, self.widest + 1)
+        self._calibrated = np.array([costs.by_width[width] for width in widths.tolist()])
+        self._attention = costs.per_row_and_token * widths
+        level, slope = np.ones(self.widest), np.log(widths / 2)
+        shapes = np.array([np.outer(level, level), np.outer(slope, slope), np.eye(self.widest)])
+        self._first_doubt = np.tensordot(np.square(_CALIBRATION_ERROR), shapes, 1)  # (width, width)
+        self._drift = np.tensordot(np.square(_DRIFT_PER_CALL), shapes, 1)
+        self._last_surprise = 0.0
         self.forget()
 
     def forget(self) -> None:
-        """Go back to the calibration."""
-        widths = np.arange(1, self.widest + 1)
-        level, slope = np.ones(self.widest), np.log(widths / 2)
-        shapes = np.array([np.outer(level, level), np.outer(slope, slope), np.eye(self.widest)])
-        self._doubt = np.tensordot(np.square(_CALIBRATION_ERROR), shapes, 1)  # (width, width)
-        self._drift = np.tensordot(np.square(_DRIFT_PER_CALL), shapes, 1)
-        self._factors = np.ones(self.widest)
+        """Go back to the calibration, or below it if the machine has proved quicker since."""
+        level = min(self.beside._factors[0], 1.0) if self.beside else 1.0
+        self._doubt = self._first_doubt.copy()
+        self._factors = np.full(self.widest, level)
 
     def seconds(self, width: int, context: int) -> float:
         costs = self.costs
         if width > self.widest:
-            return self.seconds(1, context) + self.prefill_seconds(width)
+            return max(
+                self.seconds(1, context) + self.prefill_seconds(width),
+                self.seconds(self.widest, context),
+            )
         measured = costs.by_width[width]
         attention = costs.per_row_and_token * width * (context - costs.context)
         return max(measured + attention, measured / 2) * float(self._factors[width - 1])
+
+    def at_every_width(self, context: int) -> list[float]:
+        """`seconds` from width 1 to the widest."""
+        attended = self._calibrated + self._attention * (context - self.costs.context)
+        seconds: list[float] = (np.maximum(attended, self._calibrated / 2) * self._factors).tolist()
+        return seconds
+
+    def replay_seconds(self, kept: int, context: int) -> float:
+        """What a miss adds to the next call, after a round that gave `kept` tokens."""
+        costs = self.costs
+        return costs.restore_seconds + self.seconds(kept, context) if costs.replays else 0.0
 
     def prefill_seconds(self, tokens: int) -> float:
         # Calibration read `context` tokens; attention makes a longer prompt dearer per token.
@@ -62,10 +84,11 @@ class CostCurve:
     def observe(self, width: int, context: int, seconds: float) -> None:
         if width > self.widest or seconds <= 0:
             return
-        self._doubt += self._drift
+        surprise = math.log(seconds / self.seconds(width, context))
+        believed = min(surprise, max(self._last_surprise, _LARGEST_STALL))
+        self._last_surprise = surprise
+        self._doubt += self._first_doubt if abs(believed) > _CHANGE_OF_SPEED else self._drift
         shared = self._doubt[width - 1].copy()
-        variance = shared[width - 1] + _TIMING_NOISE**2
-        largest = _LARGEST_SURPRISE * math.sqrt(variance)
-        surprise = max(-largest, min(math.log(seconds / self.seconds(width, context)), largest))
-        self._factors *= np.exp(shared / variance * surprise)
-        self._doubt -= np.outer(shared, shared) / variance
+        gain = shared / (shared[width - 1] + _TIMING_NOISE**2)
+        self._factors *= np.exp(gain * believed)
+        self._doubt -= gain[:, None] * shared

@@ -31,8 +31,8 @@ def estimated_speedup(costs: Costs, rounds: Iterable[Round]) -> float | None:
         if each.verify_seconds > 0 and (each.finish_reason in (None, "length") or not calls):
             calibrated = curve.seconds(len(each.guesses) + 1, each.position) + replay
             calls.append((each.verify_seconds, calibrated, single))
-        rolled_back = costs.replays and each.accepted < len(each.guesses)
-        replay = curve.seconds(len(each.tokens), each.position) if rolled_back else 0.0
+        missed = each.accepted < len(each.guesses)
+        replay = curve.replay_seconds(len(each.tokens), each.position) if missed else 0.0
     if not calls:
         return None
     measured, expected, singles = np.array(calls).T

@@ -58,6 +58,7 @@ class SparedProposer:
         self._proposer = proposer
         self._constraint = constraint
         self._tokens: Sequence[int] = ()
+        self.guesses_per_call, self.scores_ahead = proposer.guesses_per_call, proposer.scores_ahead
 
     def begin_round(self, tokens: Sequence[int]) -> None:
         self._tokens = tokens

@@ -12,6 +12,9 @@ from specdec_cli.decoding._sampling import Logits
 
 
 class DraftModel:
+    guesses_per_call = 1
+    scores_ahead = True
+
     def __init__(
         self,
         model: Model,
@@ -84,6 +87,7 @@ class DraftModel:
             self._fed, self._read = [*made, *likely], len(tokens)
             self._rows = self._model.score(tokens, self._fed, len(likely) + 1)
             row = next(self._rows)
-            self._curve.observe(width + len(likely), len(tokens), self._clock() - began)
+            if not self._scored:  # One timing a round is enough, and filtering it takes time.
+                self._curve.observe(width + len(likely), len(tokens), self._clock() - began)
         self._scored = len(made) + 1
         return self._rule.propose(row[: self._vocabulary], [*tokens, *made], len(tokens))

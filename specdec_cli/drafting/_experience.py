@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from specdec_cli.decoding._costs import CostCurve
+from specdec_cli.drafting._draft_trust import DraftTrust
 from specdec_cli.drafting._odds import Trust
 
 
@@ -10,5 +11,9 @@ from specdec_cli.drafting._odds import Trust
 class Experience:
     target_curve: CostCurve
     draft_curve: CostCurve | None = None
-    draft_trust: Trust = field(default_factory=Trust)
+    draft_trust: DraftTrust = field(default_factory=DraftTrust)
     lookup_trust: Trust = field(default_factory=Trust)
+
+    def __post_init__(self) -> None:
+        if self.draft_curve:
+            self.draft_curve.beside = self.target_curve

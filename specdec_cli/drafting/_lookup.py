@@ -71,19 +71,21 @@ class Lookup:
     def _search(self, guesses: Sequence[int]) -> tuple[int, int]:
         corpus = self._corpus
         tail = (*corpus[-_LONGEST_COUNTED:], *guesses)[-_LONGEST_COUNTED:]
-        hits = {self._after.get(tail[-length:]) for length in _INDEXED_LENGTHS}
         # Equal scores go to the nearest place in the window, and else to the latest.
-        candidates = [(self._matching(tail, at), 0, at) for at in hits if at]
+        best = (0, 0, 0)
         if self._place and self._tokens_astray < _WINDOW:
             window = range(self._place, min(self._place + _WINDOW, len(corpus)))
             replaced = self._place + 1 if self._tokens_astray == 1 and not guesses else None
-            candidates += [
-                (self._matching_across_a_swap(tail, at) + _WINDOW_BONUS, window.stop - at, at)
-                for at in window
-                if (corpus[at - 1] == tail[-1] or at == replaced) and corpus[at] != _GAP
-            ]
-        length, _, position = max(candidates, default=(0, 0, 0))
-        return length, position
+            for at in window:
+                if (corpus[at - 1] == tail[-1] or at == replaced) and corpus[at] != _GAP:
+                    length = self._matching_across_a_swap(tail, at)
+                    if length == len(tail):
+                        return length + _WINDOW_BONUS, at
+                    best = max(best, (length + _WINDOW_BONUS, window.stop - at, at))
+        for at in {self._after.get(tail[-length:]) for length in _INDEXED_LENGTHS}:
+            if at:
+                best = max(best, (self._matching(tail, at), 0, at))
+        return best[0], best[2]
 
     def _matching_across_a_swap(self, tail: Sequence[int], end: int) -> int:
         """Tokens before a swapped one count too, once a token after it matches."""
@@ -91,7 +93,9 @@ class Lookup:
         return after and after + self._matching(tail[: -after - 1], end - after - 1)
 
     def _matching(self, tail: Sequence[int], end: int) -> int:
-        length, limit = 0, min(len(tail), end)
-        while length < limit and self._corpus[end - 1 - length] == tail[-1 - length]:
+        corpus, length = self._corpus, 0
+        for token in reversed(tail):
+            if length >= end or corpus[end - 1 - length] != token:
+                break
             length += 1
         return length

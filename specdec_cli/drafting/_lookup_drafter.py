@@ -1,43 +1,65 @@
 """Guesses that the text goes on as it did where it was seen before."""
 
 from collections.abc import Iterator, Sequence
+from itertools import repeat
+from typing import NamedTuple
 
 from specdec_cli.decoding._records import Guess, Round
-from specdec_cli.drafting import _odds
-from specdec_cli.drafting._lookup import Lookup, Match
+from specdec_cli.drafting import _constants, _odds
+from specdec_cli.drafting._lookup import Lookup
 from specdec_cli.drafting._protocols import Budget
 
 SOURCE = "lookup"
+
+
+class Continuation(NamedTuple):
+    tokens: list[int]
+    chances: list[float]
+    length: int  # Of the match that the first token follows.
+
+    def first(self) -> Guess:
+        return Guess(self.tokens[0], SOURCE, self.chances[0])
+
+    def guesses(self) -> Iterator[Guess]:
+        return map(Guess, self.tokens, repeat(SOURCE), self.chances)
+
+    def after(self, token: int) -> "Continuation":
+        if self.tokens[:1] != [token]:
+            return NOTHING
+        return Continuation(self.tokens[1:], self.chances[1:], self.length + 1)
+
+
+NOTHING = Continuation([], [], 0)
 
 
 class LookupDrafter:
     def __init__(self, predicted: Sequence[int] = (), trust: _odds.Trust | None = None) -> None:
         self.lookup = Lookup(predicted)
         self.trust = trust or _odds.Trust()
-        self._offered: list[Guess] = []
+        self._offered = NOTHING
 
     def prepare(self, prompt: Sequence[int], budget: Budget, seconds: float) -> None:
         self.lookup.read(prompt)
 
     def guesses(self, tokens: Sequence[int], budget: Budget) -> Iterator[Guess]:
         made: list[int] = []
-        while free := self.continuation(tokens, made, budget.room)[1]:
-            yield from free
-            made += [guess.token for guess in free]
+        while (free := self.continuation(tokens, made, budget.room)).tokens:
+            yield from free.guesses()
+            made += free.tokens
 
-    def continuation(
-        self, tokens: Sequence[int], made: Sequence[int], limit: int
-    ) -> tuple[Match, list[Guess]]:
+    def continuation(self, tokens: Sequence[int], made: Sequence[int], limit: int) -> Continuation:
         self.lookup.read(tokens)
         match = self.lookup.match(made, limit)
-        free = [
-            Guess(token, SOURCE, self.trust.chance(_odds.of_lookup(match.length + ahead)))
-            for ahead, token in enumerate(match.tokens)
-        ]
+        chances, reach = [], 1.0
+        for length in range(match.length, match.length + len(match.tokens)):
+            chances.append(self.trust.chance(_constants.LOOKUP_ODDS, _odds.lookup_features(length)))
+            if (reach := reach * chances[-1]) < _constants.HOPELESS_CHANCE:
+                break
+        free = Continuation(match.tokens[: len(chances)], chances, match.length)
         if not made:
             self._offered = free
-        return match, free
+        return free
 
     def observe(self, finished: Round) -> None:
-        self.trust.learn(self._offered, finished.tokens, SOURCE)
-        self._offered = []
+        self.trust.learn(self._offered.guesses(), finished.tokens, SOURCE)
+        self._offered = NOTHING

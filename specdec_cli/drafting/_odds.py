@@ -1,36 +1,27 @@
 """How likely a guess is to be kept: a fitted prior, shifted by how this run's guesses fare."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from operator import mul
 
 from specdec_cli.decoding._records import Guess
+from specdec_cli.drafting import _constants
 
-_BELIEF_IN_SHIFT = {-8.0: 0.005, -3.0: 0.02, -1.0: 0.15, 0.0: 0.635, 1.0: 0.15, 2.5: 0.04}
-_FORGETTING = 0.02  # The text changes character as it goes.
-
-
-def log_odds(chance: float) -> float:
-    chance = min(max(chance, 1e-3), 1 - 1e-3)
-    return math.log(chance / (1 - chance))
+Features = tuple[float, ...]
 
 
-# Logistic fits to the default pair's greedy output; docs/performance.md has the method.
-def of_lookup(length: int) -> float:
-    return -1.35 + math.log(length)
+def lookup_features(length: int) -> Features:
+    return 1.0, math.log(length)
 
 
-def of_draft(certainty: float, agreeing: int = 0, dissenting: int = 0) -> float:
+def draft_features(certainty: float, agreeing: int, dissenting: int) -> Features:
     """`agreeing` or `dissenting` is the length of lookup's match, by what it says of the guess."""
-    return (
-        0.3
-        + 0.95 * log_odds(certainty)
-        + 0.25 * math.log1p(agreeing)
-        - 0.15 * math.log1p(dissenting)
-    )
+    return 1.0, log_odds(certainty), math.log1p(agreeing), math.log1p(dissenting)
 
 
-def of_lookup_against_draft(length: int, certainty: float) -> float:
-    return -3.35 + 0.7 * math.log(length) - 0.3 * log_odds(certainty)
+def overruling_features(length: int, certainty: float) -> Features:
+    """Of lookup's guess, where the draft has another."""
+    return 1.0, math.log(length), log_odds(certainty)
 
 
 class Trust:
@@ -41,31 +32,38 @@ class Trust:
     """
 
     def __init__(self) -> None:
-        self._beliefs = dict(_BELIEF_IN_SHIFT)
+        self._beliefs = dict(_constants.BELIEF_IN_SHIFT)
         self._shift = 0.0
 
-    def chance(self, prior_log_odds: float) -> float:
-        return _logistic(prior_log_odds + self._shift)
+    def chance(self, weights: Features, features: Features) -> float:
+        return logistic(sum(map(mul, weights, features), self._shift))
 
-    def learn(self, guesses: Sequence[Guess], tokens: Sequence[int], source: str) -> None:
+    def learn(self, guesses: Iterable[Guess], tokens: Sequence[int], source: str) -> None:
         """The tokens mark each guess up to the first wrong one, whether or not it was sent."""
         applied = self._shift
         for guess, token in zip(guesses, tokens, strict=False):
             if guess.source == source:
-                prior = log_odds(guess.confidence) - applied
-                sign = 1 if guess.token == token else -1
-                for shift in self._beliefs:
-                    self._beliefs[shift] *= _logistic(sign * (prior + shift))
-                self.forget(_FORGETTING)
+                self._count(log_odds(guess.confidence) - applied, guess.token == token)
             if guess.token != token:
                 break
 
     def forget(self, share: float) -> None:
-        total = sum(self._beliefs.values())
-        for shift, initial in _BELIEF_IN_SHIFT.items():
-            self._beliefs[shift] = (1 - share) * self._beliefs[shift] / total + share * initial
-        self._shift = sum(shift * belief for shift, belief in self._beliefs.items())
+        kept = (1 - share) / sum(self._beliefs.values())
+        self._shift = 0.0
+        for shift, initial in _constants.BELIEF_IN_SHIFT.items():
+            self._beliefs[shift] = belief = kept * self._beliefs[shift] + share * initial
+            self._shift += shift * belief
+
+    def _count(self, prior: float, right: bool) -> None:
+        for shift in self._beliefs:
+            self._beliefs[shift] *= logistic(prior + shift if right else -prior - shift)
+        self.forget(1 - _constants.TRUST_MEMORY)
 
 
-def _logistic(value: float) -> float:
+def log_odds(chance: float) -> float:
+    chance = min(max(chance, 1e-3), 1 - 1e-3)
+    return math.log(chance / (1 - chance))
+
+
+def logistic(value: float) -> float:
     return 1 / (1 + math.exp(-value))

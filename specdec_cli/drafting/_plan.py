@@ -1,93 +1,93 @@
-"""One round's sums: what the guesses so far should gain, and whether more would pay."""
+"""The objective. A round sends the first n guesses, with the n that maximises
 
-from collections.abc import Callable, Sequence
+    gain(n) = sum(c[1] * ... * c[i] for i in 1..n) - speed * (verify(n + 1) - verify(1) + drafting)
+
+where c[i] is a guess's confidence, and speed is the recent tokens per second: the tokens that
+the guesses should add, less those that the same time would have given anyway.
+"""
+
+from collections.abc import Sequence
 
 from specdec_cli.decoding._records import Guess
+from specdec_cli.drafting import _constants
 from specdec_cli.drafting._protocols import Offer
-
-# A paid guess can be dropped, or followed up, once its confidence is known. That is worth more
-# than its average chance shows, so it is judged as two cases: a sure one and a doubtful one.
-_SURE = 0.97
-_SURE_SHARE_OF_CHANCE = 0.95
-_HOPELESS = 0.02
-_FALLING_BEHIND = 0.4  # Steps that a drafter loses next round, reading its own last guess.
-_WAKING_HURDLE = 0.2  # Catching up is lost for good if the drafter then only breaks even.
-_HURDLE = 0.05  # Estimates err, and choosing the best one favours those that err upwards.
 
 
 class Plan:
-    """Gains are in tokens: those expected, less those that the time would yield anyway."""
+    """One round's guesses so far. Drafting that is already paid for no longer counts."""
 
     timed = True
 
     def __init__(
         self,
-        verify_seconds: Callable[[int], float],
-        *,
-        tokens_per_second: float,
-        room: int,
-        rounds_left: float,
-        replays: bool,
+        verify_seconds: Sequence[float],
+        speed: float,
+        tokens_left: int,
+        restore: float | None = None,
     ) -> None:
-        self.room = room
-        self._rate = tokens_per_second
-        self._verify_seconds = verify_seconds
-        self._rounds_left = rounds_left
-        self._replays = replays
-        self._prices = [self._rate * verify_seconds(1)]  # By the number of guesses.
+        """`verify_seconds` has each width from 1.
+
+        Where a miss makes the target decode the kept tokens again, it also takes `restore` seconds.
+        """
+        self.room = min(tokens_left, len(verify_seconds) - 1)
+        self.seconds_left = tokens_left / speed
+        self._speed = speed
+        self._prices = [speed * seconds for seconds in verify_seconds]  # By the number of guesses.
+        self._replays, self._restore = restore is not None, speed * (restore or 0.0)
         self._guesses: list[Guess] = []
         self._reach = 1.0  # The chance that every guess so far is kept.
-        self._expected = 0.0
-        self._best_gain = _HURDLE
+        self._worth = self._prices[0]  # gain(n), before the price of verifying is taken off.
+        self._best_gain = _constants.HURDLE
         self._best_count = 0
 
     def add(self, guess: Guess) -> None:
-        self._expected += self._worth(len(self._guesses), self._reach, guess.confidence)
+        self._worth += self._reach * self._net(guess.confidence, len(self._guesses))
         self._reach *= guess.confidence
         self._guesses.append(guess)
-        self.room = self.room - 1 if self._reach > _HOPELESS else 0
-        gain = self._expected - self._price(len(self._guesses)) + self._prices[0]
+        self.room = self.room - 1 if self._reach > _constants.HOPELESS_CHANCE else 0
+        count = len(self._guesses)
+        gain = self._worth - self._prices[count]
         if gain > self._best_gain or guess.drawn_from:
-            self._best_gain, self._best_count = gain, len(self._guesses)
+            self._best_gain, self._best_count = gain, count
+        elif self._outlook([1.0] * self.room, 0.0, 1) == self._best_gain:
+            self.room = 0  # Not even free and certain guesses would make up for this one.
 
     def best(self) -> list[Guess]:
         return self._guesses[: self._best_count]
 
-    def prefers(self, offer: Offer, free: Sequence[float]) -> bool:
-        step = self._rate * offer.seconds_each
-        if step >= self._reach or not offer.chances:
-            return False
-        first, *rest = offer.chances
-        sure = max(first, _SURE)
-        share = first * _SURE_SHARE_OF_CHANCE
+    def seconds_saved(self, offer: Offer, free: Sequence[float]) -> float:
+        step = self._speed * offer.seconds_each
+        if not self.room or step >= self._reach * len(offer.chances):
+            return 0.0
+        # The first guess can be dropped, or followed up, once its confidence is known. That is
+        # worth more than its average chance shows, so it is judged as a sure or a doubtful one.
+        first, *rest = offer.chances[: self.room]
+        sure = max(first, _constants.SURE_CHANCE)
+        share = min(offer.sure_share, first * _constants.SURE_CHANCE)
         doubtful = (first - share * sure) / (1 - share)
-        paid = share * self._outlook([sure, *rest], step)
-        paid += (1 - share) * self._outlook([doubtful, *rest], step)
-        catching_up = self._rate * offer.seconds_once / self._rounds_left
-        if not self._guesses:
-            catching_up += _FALLING_BEHIND * step
-        if offer.far_behind:
-            catching_up += _WAKING_HURDLE
-        return paid - step - catching_up > self._outlook(free, 0.0)
+        paid = share * self._outlook([sure, *rest], step, offer.per_call)
+        paid += (1 - share) * self._outlook([doubtful, *rest], step, offer.per_call)
+        unpaid = self._outlook(free, 0.0, 1) if free else self._best_gain
+        return max(paid - step - unpaid, 0.0) / self._speed
 
-    def _outlook(self, chances: Sequence[float], step: float) -> float:
-        """The best gain with some of these guesses added; each after the first costs `step`."""
-        best, reach, count = self._best_gain, self._reach, len(self._guesses)
-        expected = self._expected + self._prices[0] + step
+    def _outlook(self, chances: Sequence[float], step: float, per_call: int) -> float:
+        """The best gain with some of these guesses added. Each further call costs `step`."""
+        best, reach, worth = self._best_gain, self._reach, self._worth
+        least, replays = max(step / per_call, _constants.HOPELESS_CHANCE), self._replays
+        count, prices = len(self._guesses), self._prices
+        covered = count + per_call
         for chance in chances[: self.room]:
-            expected += self._worth(count, reach, chance) - step
+            worth += reach * (self._net(chance, count) if replays else chance)
             reach *= chance
             count += 1
-            best = max(best, expected - self._price(count))
-            if reach < max(step, _HOPELESS):
+            if count > covered:
+                worth -= step
+            if worth - prices[count] > best:
+                best = worth - prices[count]
+            if reach < least:
                 break
         return best
 
-    def _worth(self, before: int, reach: float, chance: float) -> float:
-        replay = self._price(before) if self._replays else 0.0
-        return reach * (chance - (1 - chance) * replay)
-
-    def _price(self, guesses: int) -> float:
-        while len(self._prices) <= guesses:
-            self._prices.append(self._rate * self._verify_seconds(len(self._prices) + 1))
-        return self._prices[guesses]
+    def _net(self, chance: float, before: int) -> float:
+        replay = self._restore + self._prices[before] if self._replays else 0.0
+        return chance - (1 - chance) * replay

@@ -6,19 +6,14 @@ from typing import NamedTuple, Protocol
 from specdec_cli.decoding._acceptance import Proposal
 from specdec_cli.decoding._records import Guess, Round
 
-_FAR_BEHIND = 2  # Steps.
-
 
 class Offer(NamedTuple):
     """Guesses that could be had for a price."""
 
     chances: Sequence[float]
-    seconds_each: float
-    seconds_once: float = 0.0  # Catching up, which later rounds profit from too.
-
-    @property
-    def far_behind(self) -> bool:
-        return self.seconds_once > _FAR_BEHIND * self.seconds_each
+    sure_share: float  # How often the first one turns out to be a sure guess.
+    seconds_each: float  # For a call.
+    per_call: int = 1  # How many the first call gives. Each of the others takes a call.
 
 
 class Budget(Protocol):
@@ -30,8 +25,12 @@ class Budget(Protocol):
     def timed(self) -> bool:
         """If not, the guesses must not depend on any timing, so that a run repeats exactly."""
 
-    def prefers(self, offer: Offer, free: Sequence[float]) -> bool:
-        """Whether the offer beats the guesses that are free, given by their chances."""
+    @property
+    def seconds_left(self) -> float:
+        """The longest that the rest of the answer can take, at the present speed."""
+
+    def seconds_saved(self, offer: Offer, free: Sequence[float]) -> float:
+        """By taking the offer and not the free guesses, given by their chances. At least 0."""
 
 
 class Drafter(Protocol):
@@ -47,6 +46,14 @@ class Drafter(Protocol):
 
 class Proposer(Protocol):
     """Anything whose guesses cost time, one after another. `FusedDrafter` joins it with lookup."""
+
+    @property
+    def guesses_per_call(self) -> int:
+        """More than 1 where a call gives a whole block."""
+
+    @property
+    def scores_ahead(self) -> bool:
+        """Whether one call can take in several guesses. If not, each costs a call."""
 
     def read(self, prompt: Sequence[int], seconds: float) -> None:
         """Read as much of the prompt as fits into `seconds`."""

@@ -1,10 +1,8 @@
 """How the draft model's proposal and lookup's match combine into one guess."""
 
 from specdec_cli.decoding._acceptance import Exact, Proposal
-from specdec_cli.decoding._records import Guess
 from specdec_cli.decoding._sampling import Sampler
-from specdec_cli.drafting._lookup import Match
-from specdec_cli.drafting._lookup_drafter import LookupDrafter
+from specdec_cli.drafting._lookup_drafter import Continuation, LookupDrafter
 from tests.support.table_models import TableModel, model_drafter, random_table
 
 PROPOSED, OTHER = 1, 2
@@ -13,8 +11,8 @@ PROPOSED, OTHER = 1, 2
 def fused(certainty, looked_up=(), length=0):
     model = TableModel(random_table(1, size=60, spread=8))
     drafter = model_drafter(model, Exact(Sampler(temperature=1, seed=1)), LookupDrafter())
-    free = [Guess(token, "lookup", 0.5) for token in looked_up]
-    return drafter._fuse(Proposal(PROPOSED, certainty), Match(list(looked_up), length), free)
+    free = Continuation(list(looked_up), [0.5] * len(looked_up), length)
+    return drafter._fuse(Proposal(PROPOSED, certainty), free)
 
 
 def test_lookup_raises_confidence_when_it_agrees_and_lowers_it_when_not():
