@@ -49,13 +49,14 @@ class DeviceTimer:
 
     def costs(self, device: DeviceCosts, widths: Sequence[int], *, draft: bool) -> Costs:
         """For the policy: each call bears its share of a real run's padding and changes."""
-        alone = {
-            tokens: device.by_width[min(width for width in widths if width >= tokens)]
-            for tokens in range(1, widths[-1] + 1)
-        }
+        alone = {}
+        for tokens in range(1, widths[-1] + 1):
+            enough = [device.by_width[width] for width in widths if width >= tokens]
+            alone[tokens] = min(enough[0], 1.1 * min(enough))  # A wider call does no less work.
         calls = [min(tokens, widths[-1]) for tokens in (_DRAFT_CALLS if draft else _TARGET_CALLS)]
         run = min(self._run(calls, SteadyWidth(device), widths) for _ in range(_PASSES))
-        share = max(run - sum(alone[tokens] for tokens in calls), 0.0) / len(calls)
+        extra = (run - sum(alone[tokens] for tokens in calls)) / len(calls)
+        share = min(max(extra, 0.0), device.change)  # More than a change each is a busy machine.
         self._advance(1)
         by_width = {tokens: seconds + share for tokens, seconds in alone.items()}
         if not draft:

@@ -71,9 +71,13 @@ class Fitter:
         if before and not _is_sound(before.layout, model, len(devices)):
             before = None
         choice = self._choose(model, devices, layers, experts, drafts, before)
-        if choice != before:
-            decision.write(choice)
         placed = _placed(devices, choice.layout)
+        could_move = placed.split or not choice.layout.is_whole(experts)
+        if choice != before and not decision.write(choice) and could_move:
+            self._reporter.notice(
+                f"SPECDEC_HOME cannot be written, so a later run may place {file.name} otherwise "
+                f"than on {placed}, and give other tokens."
+            )
         self._taken = dict(zip(devices, taken(model, choice.layout), strict=False))
         if layers is None and not choice.layout.is_whole(experts):
             self._reporter.notice(

@@ -173,6 +173,14 @@ def test_a_damaged_decision_is_made_again(fitted, dense, specdec_home, damage):
     assert fitted(dense, 19, 10) == first
 
 
+def test_a_choice_that_cannot_be_remembered_says_so(fitted, dense, specdec_home):
+    specdec_home.write_text("A file where the folder should be.")
+    fitted(dense, 30)
+    assert fitted.notices == []
+    fitted(dense, 12)
+    assert "other tokens" in fitted.notices[0]
+
+
 def test_profiles_and_flags_name_the_experts(tmp_path):
     profile = tmp_path / "p.yaml"
     profile.write_text("target: a.gguf\nn_cpu_moe: 7\ngpu_layers: all\ndraft_gpu_layers: Auto\n")
