@@ -14,6 +14,7 @@ from specdec_cli.commands._parsing import StrictCommand
 from specdec_cli.commands._profiles import profiles
 from specdec_cli.commands._pull import pull
 from specdec_cli.commands._report import report
+from specdec_cli.commands._serve import serve
 from specdec_cli.commands._tune import tune
 from specdec_cli.commands._verify import verify
 
@@ -24,7 +25,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for _command in (generate, chat, bench, verify, tune, pull, models, profiles, doctor, report):
+for _command in (
+    generate,
+    chat,
+    serve,
+    bench,
+    verify,
+    tune,
+    pull,
+    models,
+    profiles,
+    doctor,
+    report,
+):
     app.command(cls=StrictCommand)(_command)
 
 

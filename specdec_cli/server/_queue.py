@@ -1,0 +1,108 @@
+"""The requests that have been let in. HTTP's event loop and the model's thread meet here."""
+
+import asyncio
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from specdec_cli.engine._generation import Generation
+from specdec_cli.server._preparation import Prepared
+from specdec_cli.server._refusals import Refusal, try_later
+
+_LONGEST_RETRY_SECONDS = 60
+_WAKE_SECONDS = 0.5  # On Windows a wait without a timeout is deaf to Ctrl-C.
+
+
+@dataclass(frozen=True)
+class Delta:
+    content: str
+    reasoning: str = ""
+
+
+# First the request, once it is found good; then, for a stream, deltas; then the finished
+# generation. A refusal can take the place of any of them, and is the last.
+Event = Prepared | Delta | Generation | Refusal
+
+
+class Job:
+    """Made on the event loop. Posting never waits, so a slow reader cannot hold the model up."""
+
+    def __init__(self, body: bytes) -> None:
+        self.body = body
+        self.cancel = threading.Event()
+        self.events: asyncio.Queue[Event] = asyncio.Queue()
+        self._loop = asyncio.get_running_loop()
+
+    def post(self, event: Event) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self.events.put_nowait, event)
+
+
+class JobQueue:
+    """First come, first served. It holds one job that is being answered, and `size` that wait."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._admitted: set[Job] = set()
+        self._waiting: deque[tuple[Job, Prepared]] = deque()
+        self._changed = threading.Condition()
+        self._closed = False
+        self._last_seconds = 0.0
+
+    def __len__(self) -> int:
+        return len(self._admitted)
+
+    def admit(self, job: Job) -> None:
+        with self._changed:
+            if self._closed:
+                raise _closing()
+            if len(self._admitted) > self._size:
+                seconds = min(max(math.ceil(self._last_seconds), 1), _LONGEST_RETRY_SECONDS)
+                message = f"The queue is full (--queue-size is {self._size}). Try again later."
+                raise try_later(429, "queue_full", message, seconds)
+            self._admitted.add(job)
+
+    def line_up(self, job: Job, prepared: Prepared) -> None:
+        with self._changed:
+            if job in self._admitted:
+                job.post(prepared)
+                self._waiting.append((job, prepared))
+                self._changed.notify()
+
+    def end(self, job: Job, outcome: Generation | Refusal) -> None:
+        """Stop its work, wherever that stands, and free its place. The first outcome counts."""
+        with self._changed:
+            if job in self._admitted:
+                self._admitted.remove(job)
+                self._waiting = deque(each for each in self._waiting if each[0] is not job)
+                job.cancel.set()
+                job.body = b""
+                job.post(outcome)
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            for job in list(self._admitted):
+                self.end(job, _closing())
+            self._changed.notify()
+
+    def turns(self) -> Iterator[tuple[Job, Prepared]]:
+        """For the one worker, until the queue is closed."""
+        while turn := self._next():
+            began = time.monotonic()
+            yield turn
+            self._last_seconds = time.monotonic() - began
+
+    def _next(self) -> tuple[Job, Prepared] | None:
+        with self._changed:
+            while not (self._waiting or self._closed):
+                self._changed.wait(_WAKE_SECONDS)
+            return self._waiting.popleft() if self._waiting else None
+
+
+def _closing() -> Refusal:
+    return try_later(503, "shutting_down", "The server is shutting down.")

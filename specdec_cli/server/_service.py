@@ -1,0 +1,79 @@
+"""The work behind a request: checking it on one thread, and answering it on the model's."""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from specdec_cli._errors import Cancelled
+from specdec_cli.config._settings import Request
+from specdec_cli.engine._generation import Generation, Step
+from specdec_cli.engine._session import Session
+from specdec_cli.server._bodies import parse_body
+from specdec_cli.server._log import Log
+from specdec_cli.server._preparation import Prepared, prepare
+from specdec_cli.server._queue import Delta, Job, JobQueue
+from specdec_cli.server._refusals import refusal_for
+
+
+class Service:
+    def __init__(self, session: Session, defaults: Request, queue_size: int, log: Log) -> None:
+        self.session, self.files = session, session.files
+        self.queue = JobQueue(queue_size)
+        self.started = int(time.time())
+        self._defaults, self._log = defaults, log
+        # Apart from the model's thread, so that a bad request need not wait for a long answer.
+        self._checker = ThreadPoolExecutor(1, "checker")
+
+    def submit(self, body: bytes, *, chat: bool) -> Job:
+        job = Job(body)
+        self.queue.admit(job)
+        self._checker.submit(self._check, job, chat)
+        return job
+
+    def work(self) -> None:
+        """Answer until the queue is closed."""
+        for job, prepared in self.queue.turns():
+            with self._outliving(job):
+                self.queue.end(job, self._answer(job, prepared))
+
+    def close(self) -> None:
+        self.queue.close()
+        self._checker.shutdown(wait=False, cancel_futures=True)
+
+    def _check(self, job: Job, chat: bool) -> None:
+        data, job.body = job.body, b""
+        if not job.cancel.is_set():
+            with self._outliving(job):
+                prepared = prepare(parse_body(data), self._defaults, self.files, chat=chat)
+                self.queue.line_up(job, prepared)
+
+    def _answer(self, job: Job, prepared: Prepared) -> Generation:
+        if not prepared.cache_prompt:
+            self.session.clear()
+        generation = Generation(
+            self.session, prepared.prompt, prepared.request, prepared.prediction, prepared.messages
+        )
+        for step in generation.steps(job.cancel):
+            if prepared.stream:
+                job.post(_delta(step) if prepared.chat else Delta("".join(step.round.texts)))
+        return generation
+
+    @contextmanager
+    def _outliving(self, job: Job) -> Iterator[None]:
+        try:
+            yield
+        except Cancelled:
+            pass  # Whoever cancelled it has ended it.
+        except Exception as error:
+            refusal = refusal_for(error)
+            if refusal.code == "bug":
+                self._log.bug(error)
+            self.queue.end(job, refusal)
+
+
+def _delta(step: Step) -> Delta:
+    def text(kind: str) -> str:
+        return "".join(part.text for parts in step.parts for part in parts if part.kind == kind)
+
+    return Delta(text("content"), text("reasoning"))

@@ -1,0 +1,158 @@
+"""Waiting, hanging up and failing, with a model whose answers never end by themselves."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import openai
+import pytest
+
+from specdec_cli._errors import Cancelled, EnvironmentFailure
+from specdec_cli.server import _exchange
+from tests.server.clients import Answer, joined, said, until
+from tests.support.sessions import loaded
+
+ENDLESS = {"messages": said("Go on."), "max_tokens": 1_000_000}
+SHORT = {"messages": said("Hi"), "max_tokens": 3}
+
+
+@pytest.fixture(scope="module")
+def server(serving, tiny):
+    with serving(tiny, queue_size=2) as client:
+        yield client
+
+
+@pytest.fixture
+def runs(server, monkeypatch):
+    """For each generation that has begun, the rounds that it gave and whether it was cancelled."""
+    session, seen = server.service.session, []
+    generate = session.generate
+
+    def watched(*arguments, **options):
+        seen.append(run := {"rounds": 0, "cancelled": False})
+        try:
+            for finished in generate(*arguments, **options):
+                run["rounds"] += 1
+                yield finished
+        except Cancelled:
+            run["cancelled"] = True
+            raise
+
+    monkeypatch.setattr(session, "generate", watched)
+    yield seen
+    until(lambda: server.requests() == 0)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_hanging_up_cancels_the_decoding(server, runs, stream):
+    with closing(server.send({**ENDLESS, "stream": stream})):
+        until(lambda: runs and runs[0]["rounds"] > 2)
+    until(lambda: runs[0]["cancelled"])
+    assert server.ask(SHORT).json["usage"]["completion_tokens"] == 3
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_hanging_up_cancels_the_reading(server, runs, stream):
+    with closing(server.send({"prompt": [97] * 100_000, "stream": stream}, "/v1/completions")):
+        until(lambda: runs)
+    until(lambda: runs[0]["cancelled"])
+    assert runs[0]["rounds"] == 0
+    assert server.ask(SHORT).status == 200
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_request_that_hangs_up_in_the_queue_frees_its_place_and_never_runs(server, runs, stream):
+    with closing(server.send(ENDLESS)):
+        until(lambda: runs)
+        with closing(server.send({**SHORT, "stream": stream})):
+            until(lambda: server.requests() == 2)
+        until(lambda: server.requests() == 1)
+    assert server.ask(SHORT).status == 200
+    assert [run["cancelled"] for run in runs] == [True, False]
+
+
+def test_a_full_queue_says_when_to_retry_and_loses_none_that_wait(server, runs):
+    with closing(server.send(ENDLESS)):
+        until(lambda: runs)
+        waiting = [server.send(SHORT), server.send(SHORT)]
+        until(lambda: server.requests() == 3)
+        with pytest.raises(openai.RateLimitError) as full:
+            server.chat("Hi", stream=True)
+    assert full.value.code == "queue_full"
+    assert 1 <= int(full.value.response.headers["retry-after"]) <= 60
+    for connection in waiting:
+        with closing(connection):
+            assert Answer.of(connection.getresponse()).json["usage"]["completion_tokens"] == 3
+
+
+def test_a_bad_request_does_not_wait_for_its_turn(server, runs):
+    with closing(server.send(ENDLESS)):
+        until(lambda: runs)
+        assert server.ask({**SHORT, "temperature": -1}).status == 400
+
+
+def test_a_stream_that_waits_is_kept_alive(server, runs, monkeypatch):
+    monkeypatch.setattr(_exchange, "PING_SECONDS", 0.01)
+    with closing(server.send(ENDLESS)):
+        until(lambda: runs)
+        waiting = server.send({**SHORT, "stream": True})
+        lines = waiting.getresponse()
+        assert any(line.startswith(b":") for line in lines)
+    with closing(waiting):
+        assert lines.read().endswith(b"data: [DONE]\n\n")
+
+
+def test_a_client_that_does_not_read_holds_nobody_up(server, runs):
+    with closing(server.send({**SHORT, "max_tokens": 300, "stream": True})):
+        until(lambda: runs)
+        assert server.ask(SHORT).status == 200
+    assert [run["cancelled"] for run in runs] == [False, False]
+
+
+@pytest.mark.parametrize("accept", ["exact", "rejection"])
+def test_tokens_do_not_depend_on_what_else_was_asked(serving, tiny, home, monkeypatch, accept):
+    monkeypatch.setenv("SPECDEC_HOME", str(home))
+    common = {"accept": accept, "draft_tokens": 3, "max_tokens": 20}
+    asks = [
+        (f"{'la ' * length}{seed}", {"temperature": seed / 4, "seed": seed})
+        for length in (1, 30)
+        for seed in range(4)
+    ]
+    with loaded(tiny, threads=1, **common) as generate:
+        expected = [generate(prompt, **fields) for prompt, fields in asks]
+
+    def ask(number):
+        prompt, fields = asks[number % len(asks)]
+        server.send({**ENDLESS, "messages": said(prompt)}).close()
+        if number % 3:
+            return server.chat(prompt, **fields).tokens
+        return list(server.chat(prompt, stream=True, **fields))[-1].tokens
+
+    with serving(tiny, queue_size=32, **common) as server, ThreadPoolExecutor(4) as clients:
+        assert list(clients.map(ask, range(2 * len(asks)))) == [e.tokens for e in expected] * 2
+
+
+@pytest.mark.parametrize(
+    ("error", "code"),
+    [
+        (KeyError("my secret"), "bug"),
+        (MemoryError(), "out_of_memory"),
+        (EnvironmentFailure("The device has gone."), "environment_failure"),
+    ],
+)
+def test_the_server_outlives_a_failure_in_the_middle_of_an_answer(server, monkeypatch, error, code):
+    before = server.chat("Hi", max_tokens=5)
+    generate = server.service.session.generate
+
+    def failing(*arguments, **options):
+        with closing(generate(*arguments, **options)) as rounds:
+            yield next(rounds)
+        raise error
+
+    with monkeypatch.context() as patch:
+        patch.setattr(server.service.session, "generate", failing)
+        whole = server.ask(SHORT)
+        with pytest.raises(openai.APIError) as streamed:
+            joined(server.chat("Hi", stream=True))
+    assert (whole.status, whole.error["code"], streamed.value.code) == (500, code, code)
+    assert server.chat("Hi", max_tokens=5).tokens == before.tokens
+    assert "my secret" not in str(server.log)
