@@ -1,6 +1,22 @@
 """What all of specdec's JSON has in common, read or written."""
 
+import re
+
 SCHEMA = 1
+MAX_VALUES = 3_000_000
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
+
+
+def check_count(text: str) -> None:
+    """Parsed, a file of tiny values takes twenty times its size, so they are counted first."""
+
+    def too_many(text: str) -> bool:
+        return len(text) > MAX_VALUES and sum(map(text.count, ",[{")) > MAX_VALUES
+
+    if too_many(text):
+        outside = _STRING.sub("", text, count=MAX_VALUES // 3)
+        if too_many(outside):
+            raise ValueError(f"it holds more than the limit of {MAX_VALUES:,} values. Split it.")
 
 
 def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:

@@ -1,41 +1,32 @@
 """Reads text as people really save it, in bounded memory."""
 
-import codecs
+import io
+import json
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from specdec_cli._errors import BadInput
 
-# UTF-32 comes first because its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-# Without a mark, the zero bytes of two leading Latin letters give the encoding away.
-_ZERO_PATTERNS = {
-    "x000x000": "utf-32-le",
-    "000x000x": "utf-32-be",
-    "x0x0x0x0": "utf-16-le",
-    "0x0x0x0x": "utf-16-be",
-}
 _CHUNK_BYTES = 2**20
 
 
 def read_text(path: Path, *, limit: int, what: str) -> str:
     """The text of a file of at most `limit` bytes. `what` names its role, such as "profile"."""
+    with open_file(path, what=what) as stream:
+        return read_stream(stream, name=str(path), limit=limit, what=what)
+
+
+def open_file(path: Path, *, what: str) -> BinaryIO:
     try:
         if path.is_dir():
             raise BadInput(f"The {what} {path} is a folder. Name a text file.")
-        stream = path.open("rb")
+        return path.open("rb")
     except FileNotFoundError:
         raise BadInput(f"The {what} {path} does not exist. Check the path.") from None
     except OSError as error:
         raise _unreadable(what, str(path), error) from None
-    with stream:
-        return read_stream(stream, name=str(path), limit=limit, what=what)
 
 
 def read_stream(stream: BinaryIO, *, name: str, limit: int, what: str) -> str:
@@ -52,29 +43,51 @@ def read_stream(stream: BinaryIO, *, name: str, limit: int, what: str) -> str:
     except OSError as error:
         raise _unreadable(what, name, error) from None
 
-    encoding = _encoding_of(bytes(data[:8]))
+    encoding = json.detect_encoding(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        if encoding == "utf-8" and b"\0" in data:
+        if _is_binary(data.decode(encoding, "replace"), encoding):
             raise _binary(what, name) from None
-        line = data[: error.start].decode(encoding).count("\n") + 1
-        raise BadInput(
-            f"The {what} {name} is not valid {encoding.upper()} at line {line}: it is binary, "
-            "or in another encoding. Save it as UTF-8 text."
-        ) from None
-    if "\0" in text:
+        line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise _undecodable(what, name, error, f"at line {line}") from None
+    if _is_binary(text, encoding):
         raise _binary(what, name)
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _encoding_of(start: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    if all(byte == 0 or 9 <= byte <= 13 or 32 <= byte < 127 for byte in start):
-        return _ZERO_PATTERNS.get("".join("x" if byte else "0" for byte in start), "utf-8")
-    return "utf-8"
+def read_lines(stream: BinaryIO, *, name: str, limit: int, what: str) -> Iterator[str]:
+    """Each line as soon as it has come. Bytes that are not UTF-8 become lone surrogates.
+
+    So a bad byte spoils one line only. `limit` is for a line, in characters.
+    """
+    buffered = stream if isinstance(stream, io.BufferedReader) else io.BufferedReader(stream)  # type: ignore[type-var]
+    try:
+        start = buffered.peek(4)
+        encoding = json.detect_encoding(start)
+        if _is_binary(start[:1024].decode(encoding, "replace"), encoding):
+            raise _binary(what, name)
+        text = io.TextIOWrapper(buffered, encoding, "surrogateescape")
+        while line := text.readline(limit + 1):
+            if len(line) > limit:
+                raise BadInput(f"The {what} {name} has a line of over {limit:,} characters.")
+            yield line
+    except UnicodeDecodeError as error:
+        raise _undecodable(what, name, error, "to its end") from None
+    except OSError as error:
+        raise _unreadable(what, name, error) from None
+
+
+def _is_binary(text: str, encoding: str) -> bool:
+    """Read as UTF-16 or UTF-32, the zero bytes of small numbers hide in control characters."""
+    return "\0" in text if "utf-8" in encoding else bool(re.search(r"[\0-\x06]", text))
+
+
+def _undecodable(what: str, name: str, error: UnicodeDecodeError, place: str) -> BadInput:
+    return BadInput(
+        f"The {what} {name} is not valid {error.encoding.upper()} {place}: it is binary, "
+        "or in another encoding. Save it as UTF-8 text."
+    )
 
 
 def _binary(what: str, name: str) -> BadInput:

@@ -1,7 +1,6 @@
 """YAML without its guesses: scalars stay text, keys know their lines, and size is bounded."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import yaml
@@ -9,13 +8,15 @@ import yaml
 from specdec_cli._errors import BadInput
 
 MAX_DEPTH = 32
-# What aliases may add, in characters; each value counts as _VALUE_WEIGHT more.
-MAX_ALIAS_EXPANSION = 10_000_000
+MAX_ITEMS = 100_000  # In one list or mapping.
+MAX_VALUES = 1_000_000
+MAX_ALIAS_EXPANSION = 10_000_000  # In characters; each value counts as _VALUE_WEIGHT more.
 _VALUE_WEIGHT = 10
+_TAGS = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|map|seq)")
 _NULLS = ("", "~", "null", "Null", "NULL")
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})")
 _FLOAT = re.compile(r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]{1,2})?")
-_Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_Base: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 class YamlMapping(dict[str, Any]):
@@ -26,14 +27,14 @@ class YamlMapping(dict[str, Any]):
         self.lines: dict[str, int] = {}
 
 
-class _Unquoted(str):
+class Unquoted(str):
     """A scalar that its writer may have meant as a number or a boolean."""
 
 
 def load_yaml(text: str, name: str) -> Any:
     """Mappings, lists and strings; None only for an empty or null value."""
     try:
-        return _Builder(yaml.parse(text, Loader=_Parser), name).document()
+        return _Loader(text, name).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise BadInput(
@@ -42,6 +43,8 @@ def load_yaml(text: str, name: str) -> Any:
     except (yaml.YAMLError, UnicodeError, ValueError):
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)
         line = text.count("\n", 0, found.start() if found else 0) + 1
+        if found and "\ud800" <= found[0] <= "\udfff":
+            raise BadInput(f"{name}, line {line}: not valid UTF-8. Save it as UTF-8.") from None
         raise BadInput(
             f"{name}, line {line}: not valid YAML: it holds a control character. Remove it."
         ) from None
@@ -65,7 +68,7 @@ def with_types(value: Any) -> Any:
         return {key: with_types(item) for key, item in value.items()}
     if isinstance(value, list):
         return [with_types(item) for item in value]
-    if not isinstance(value, _Unquoted):
+    if not isinstance(value, Unquoted):
         return value
     if value.lower() in ("true", "false"):
         return value.lower() == "true"
@@ -81,100 +84,87 @@ def dump_yaml(value: object) -> str:
 
 class _Dumper(yaml.SafeDumper):
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        may_be_bare = text.isprintable() and with_types(_Unquoted(text)) == text
+        may_be_bare = text.isprintable() and with_types(Unquoted(text)) == text
         return self.represent_scalar("tag:yaml.org,2002:str", text, None if may_be_bare else '"')
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
-class _Builder:
-    """Builds from parser events, so that a limit stops the work before it is done."""
+class _PythonComposer(yaml.composer.Composer):
+    """Comes before libyaml's composer, which has no place for a limit to stop it."""
 
-    def __init__(self, events: Iterator[Any], name: str) -> None:
-        self._events = events
+
+class _Loader(_PythonComposer, _Base):  # type: ignore[misc]
+    DEFAULT_SCALAR_TAG = "untagged"
+
+    def __init__(self, text: str, name: str) -> None:
+        _Base.__init__(self, text)
+        _PythonComposer.__init__(self)
         self._name = name
-        self._anchors: dict[str, tuple[Any, int, int]] = {}  # value, weight, height
-        self._weight = 0
-        self._expansion = 0
-        self._deepest = 0
+        self._depth = self._values = self._expansion = 0
 
     def document(self) -> Any:
-        values: list[Any] = []
-        for event in self._events:
-            if isinstance(event, yaml.DocumentStartEvent):
-                value = self._value(next(self._events), 0)
-                if value is not None and values:
-                    raise self._error(event, "a second document starts here. Remove the `---`.")
-                values += [] if value is None else [value]
-        return values[0] if values else None
-
-    def _value(self, event: Any, depth: int) -> Any:
-        if isinstance(event, yaml.AliasEvent):
-            return self._alias(event, depth)
-        if event.tag is not None and not re.fullmatch(
-            r"tag:yaml\.org,2002:(str|int|float|bool|map|seq)", event.tag
-        ):
-            raise self._error(event, f"the tag {event.tag} is not supported. Quote the value.")
-        weight_before, deepest_before = self._weight, self._deepest
-        self._deepest = 0
-        self._reach(depth, event)
-        self._weight += _VALUE_WEIGHT
-        value: Any
-        if isinstance(event, yaml.MappingStartEvent):
-            value = self._mapping(depth + 1)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self._value(item, depth + 1) for item in self._until_end()]
-        else:
-            self._weight += len(event.value)
-            value = event.value
-            if not event.style and not (event.tag or "").endswith(":str"):
-                value = None if value in _NULLS else _Unquoted(value)
-        if event.anchor:
-            self._anchors[event.anchor] = value, self._weight - weight_before, self._deepest - depth
-        self._deepest = max(self._deepest, deepest_before)
+        value = None
+        while self.check_node():
+            start = self.peek_event()
+            if (found := self.construct_document(self.get_node())) is not None:
+                if value is not None:
+                    raise self._error(start, "a second document starts here. Remove the `---`.")
+                value = found
         return value
 
-    def _mapping(self, depth: int) -> YamlMapping:
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event = self.peek_event()
+        self._values += 1
+        if self._values > MAX_VALUES or (parent and len(parent.value) >= MAX_ITEMS):
+            limits = f"{MAX_ITEMS:,} items in a list, or {MAX_VALUES:,} values in all"
+            raise self._error(event, f"more than the limit of {limits}. Split the file.")
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors or not self.anchors[event.anchor].end_mark:
+                hint = "Quote text that starts with `*`."
+                raise self._error(event, f"*{event.anchor} names no earlier anchor. {hint}")
+            self._expand(self.anchors[event.anchor], self._depth, event)
+            return super().compose_node(parent, index)
+        if event.tag is not None and not _TAGS.fullmatch(event.tag):
+            raise self._error(event, f"the tag {event.tag} is not supported. Quote the value.")
+        self._check_depth(self._depth, event)
+        self.anchors.pop(event.anchor, None)  # YAML lets a name be given again.
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
+
+    def construct_scalar(self, node: Any) -> str | None:
+        if node.style or node.tag.endswith(":str"):
+            return str(node.value)
+        return None if node.value in _NULLS else Unquoted(node.value)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> YamlMapping:
         mapping = YamlMapping()
-        for event in self._until_end():
-            if not isinstance(event, yaml.ScalarEvent):
-                raise self._error(event, "a key must be plain text. Quote text that holds braces.")
-            key = event.value
-            if key in mapping:
-                raise self._error(
-                    event, f"the key `{key}` repeats line {mapping.lines[key]}. Keep one of them."
-                )
-            mapping.lines[key] = _line_of(event)
-            self._weight += len(key)
-            mapping[key] = self._value(next(self._events), depth)
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self._error(key, "a key must be plain text. Quote text that holds braces.")
+            if line := mapping.lines.get(key.value):
+                raise self._error(key, f"the key `{key.value}` repeats line {line}. Keep one.")
+            mapping.lines[key.value] = key.start_mark.line + 1
+            mapping[key.value] = self.construct_object(value)
         return mapping
 
-    def _alias(self, event: Any, depth: int) -> Any:
-        if event.anchor not in self._anchors:
-            raise self._error(
-                event, f"*{event.anchor} names no earlier anchor. Quote text that starts with `*`."
-            )
-        value, weight, height = self._anchors[event.anchor]
-        self._reach(depth + height, event)
-        self._weight += weight
-        self._expansion += weight
+    def _expand(self, node: Any, depth: int, alias: Any) -> None:
+        """Counts an alias as the copy that its readers will make of it."""
+        self._check_depth(depth, alias)
+        is_text = isinstance(node, yaml.ScalarNode)
+        self._expansion += _VALUE_WEIGHT + (len(node.value) if is_text else 0)
         if self._expansion > MAX_ALIAS_EXPANSION:
-            raise self._error(event, "aliases expand to too much data. Use fewer of them.")
-        return value
+            raise self._error(alias, "aliases expand to too much data. Use fewer of them.")
+        for item in () if is_text else node.value:
+            for inner in item if isinstance(item, tuple) else [item]:
+                self._expand(inner, depth + 1, alias)
 
-    def _reach(self, depth: int, event: Any) -> None:
+    def _check_depth(self, depth: int, event: Any) -> None:
         if depth > MAX_DEPTH:
             raise self._error(event, f"nested more than {MAX_DEPTH} levels deep. Flatten it.")
-        self._deepest = max(self._deepest, depth)
 
-    def _until_end(self) -> Iterator[Any]:
-        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
-            yield event
-
-    def _error(self, event: Any, problem: str) -> BadInput:
-        return BadInput(f"{self._name}, line {_line_of(event)}: {problem}")
-
-
-def _line_of(event: Any) -> int:
-    return int(event.start_mark.line) + 1
+    def _error(self, place: Any, problem: str) -> BadInput:
+        return BadInput(f"{self._name}, line {place.start_mark.line + 1}: {problem}")

@@ -1,3 +1,5 @@
+import runpy
+
 import pytest
 import yaml
 from hypothesis import given
@@ -9,13 +11,15 @@ from specdec_cli._yaml import dump_yaml, load_yaml, with_types
 
 
 @pytest.fixture(params=["installed", "pure Python"])
-def either_parser(request, monkeypatch):
-    if request.param == "pure Python":
-        monkeypatch.setattr(_yaml, "_Parser", yaml.SafeLoader)
+def load(request, monkeypatch):
+    if request.param == "installed":
+        return load_yaml
+    monkeypatch.delattr(yaml, "CBaseLoader", raising=False)
+    return runpy.run_path(_yaml.__file__)["load_yaml"]
 
 
-def test_scalars_stay_as_written(either_parser):
-    loaded = load_yaml("[no, 1e-1, 010, 1:30, 2024-01-02, None, null, ~, 'null', '']", "f")
+def test_scalars_stay_as_written(load):
+    loaded = load("[no, 1e-1, 010, 1:30, 2024-01-02, None, null, ~, 'null', '']", "f")
     assert loaded == ["no", "1e-1", "010", "1:30", "2024-01-02", "None", None, None, "null", ""]
 
 
@@ -25,7 +29,7 @@ def test_keys_know_their_lines():
     assert (loaded.lines, loaded["b"].lines) == ({"a": 2, "b": 4}, {"c": 5})
 
 
-def test_types_come_only_from_unquoted_values(either_parser):
+def test_types_come_only_from_unquoted_values():
     loaded = load_yaml("{a: False, b: 'false', c: [3, 1e-1, '3'], d: low, e: !!str 1}", "f")
     assert repr(with_types(loaded)) == repr(
         {"a": False, "b": "false", "c": [3, 0.1, "3"], "d": "low", "e": "1"}
@@ -34,6 +38,19 @@ def test_types_come_only_from_unquoted_values(either_parser):
 
 def test_aliases_and_document_markers_work():
     assert load_yaml("---\na: &x [1]\nb: *x\n---\n", "f") == {"a": ["1"], "b": ["1"]}
+
+
+def test_an_anchor_can_be_given_again():
+    assert load_yaml("[&x a, *x, &x b, *x]", "f") == ["a", "a", "b", "b"]
+
+
+@pytest.mark.parametrize("text", ["- a\n" * 11, "[" + "[a, a, a]," * 9 + "]", "---\n" * 40])
+def test_reading_stops_at_the_limits(monkeypatch, text):
+    monkeypatch.setattr(_yaml, "MAX_ITEMS", 10)
+    monkeypatch.setattr(_yaml, "MAX_VALUES", 30)
+    assert load_yaml("- a\n" * 10, "f") == ["a"] * 10
+    with pytest.raises(BadInput, match="limit of 10 items in a list, or 30 values"):
+        load_yaml(text + "\n\n]]", "f")
 
 
 def alias_chain(width, length):
@@ -60,9 +77,9 @@ def alias_chain(width, length):
         pytest.param(alias_chain(10, 12), "aliases expand", id="wide by aliases"),
     ],
 )
-def test_faults_name_the_file_and_line(either_parser, text, message):
+def test_faults_name_the_file_and_line(load, text, message):
     with pytest.raises(BadInput, match=rf"^p\.yaml, .*{message}"):
-        load_yaml(text, "p.yaml")
+        load(text, "p.yaml")
 
 
 @given(st.text(alphabet="ab1 :-[]{},&*!?|>'\"#%\\U\n\t\u2028\x00", max_size=30) | st.text())

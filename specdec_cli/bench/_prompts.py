@@ -1,34 +1,31 @@
-"""Prompt sets: JSONL, YAML, text with a prompt a line, or the built-in suite."""
+"""The prompts of a benchmark: from a prompt set, or the built-in suite."""
 
-import difflib
 import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from itertools import islice
 from pathlib import Path
+from typing import Any, TypeVar
 
 from specdec_cli._errors import BadInput
-from specdec_cli._json import without_repeats
+from specdec_cli._reporter import Reporter, SilentReporter
 from specdec_cli._textfiles import read_text
-from specdec_cli._yaml import YamlMapping, load_yaml
-from specdec_cli.prompting._messages import Message, parse_messages
+from specdec_cli.config._prompt_set import Entry, entries_in
+from specdec_cli.config._settings import Request
+from specdec_cli.prompting._messages import Message, listed
 
 MAX_FILE_BYTES = 32 * 2**20
 MAX_PROMPTS = 50_000
-MAX_TURNS = 100
 MAX_CATEGORY_LENGTH = 80
 DEFAULT_CATEGORY = "general"
 
-_CONTENT_KEYS = ("prompt", "messages", "turns")
-_KEYS = (*_CONTENT_KEYS, "category")
-_EXAMPLE = '{"prompt": "Name three rivers.", "category": "qa"}'
-_STARTS_AS_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
+# What a record may say for itself. How to decode is the benchmark's to say, alike for all.
+_PROMPT_FIELDS = ("tools", "template_vars", "reasoning", "raw")
 
-Record = tuple[object, str]  # What was read, and where.
+AnyRequest = TypeVar("AnyRequest", bound=Request)
 
 
 @dataclass(frozen=True)
@@ -36,90 +33,51 @@ class Prompt:
     category: str
     messages: list[Message]  # All that comes before the model's first answer.
     later_turns: tuple[str, ...] = ()  # What the user says after each answer.
+    values: dict[str, Any] = field(default_factory=dict)
 
     @property
     def fingerprint(self) -> str:
-        text = json.dumps([self.messages, self.later_turns], sort_keys=True)
+        own = [self.values] if self.values else []
+        text = json.dumps([self.messages, self.later_turns, *own], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
+    def request(self, given: AnyRequest) -> AnyRequest:
+        """What to encode this prompt with: the record's own values, where none were `given`."""
+        own = {name: self.values[name] for name in self.values.keys() - given.model_fields_set}
+        variables = self.values.get("template_vars", {}) | given.template_vars
+        return given.changed(**own | {"template_vars": variables}) if self.values else given
 
-def load_prompts(path: Path | None, limit: int | None) -> list[Prompt]:
+
+def load_prompts(
+    path: Path | None, limit: int | None, reporter: Reporter | None = None
+) -> list[Prompt]:
     """At most `limit` prompts, spread over the categories and kept in the file's order.
 
     No path means the built-in suite: one prompt of each category, unless `limit` asks for more.
     """
+    reporter = reporter or SilentReporter()
     if path is None:
         suite = resources.files("specdec_cli.bench").joinpath("_suite.yaml").read_text("utf-8")
-        prompts = _parse(_yaml_records(suite, "suite"), "suite")
+        prompts = _parse(suite, "suite.yaml", reporter)
         limit = limit or len({prompt.category for prompt in prompts})
     else:
         text = read_text(path, limit=MAX_FILE_BYTES, what="prompt set")
-        prompts = _parse(_records(text, path), str(path))
+        prompts = _parse(text, str(path), reporter)
     return _spread(prompts, limit)
 
 
-def _records(text: str, path: Path) -> Iterator[Record]:
-    name, suffix = str(path), path.suffix.lower()
-    if suffix in (".csv", ".tsv"):
-        raise BadInput(
-            f"{name}: tables are not read as prompt sets. Save it as .jsonl, with lines such as "
-            f"{_EXAMPLE}, or as .txt with one prompt a line."
-        )
-    if suffix in (".yaml", ".yml"):
-        return _yaml_records(text, name)
-    if suffix in (".jsonl", ".ndjson", ".json") or _STARTS_AS_JSON.match(text):
-        return _json_records(text, name)
-    return ((line[0].strip(), name) for line in re.finditer(r"\S[^\n]*", text))
-
-
-def _json_records(text: str, name: str) -> Iterator[Record]:
-    """One value after another, so a record may span lines and a list may hold them all."""
-    decoder = json.JSONDecoder(object_pairs_hook=without_repeats)
-    next_value = re.compile(r"[^\s\ufeff]")  # Joined files keep a byte order mark each.
-    line, start, end = 1, 0, 0
-    while found := next_value.search(text, end):
-        line += text.count("\n", start, found.start())
-        start, where = found.start(), f"{name}, line {line}"
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            raise BadInput(
-                f"{where}: not valid JSON ({error.msg}: line {error.lineno}, "
-                f"column {error.colno}).\nWrite one record a line, such as {_EXAMPLE}."
-            ) from error
-        except ValueError as error:
-            raise BadInput(f"{where}: {error}") from error
-        except RecursionError as error:
-            raise BadInput(f"{where} is nested too deeply. Write it like {_EXAMPLE}.") from error
-        yield from _items(value, name, where)
-
-
-def _yaml_records(text: str, name: str) -> Iterator[Record]:
-    document = load_yaml(text, name)
-    if isinstance(document, str):
-        raise BadInput(f"{name} holds no list. Start each prompt with `- `, or name the file .txt.")
-    return iter(()) if document is None else _items(document, name, name)
-
-
-def _items(value: object, name: str, where: str) -> Iterator[Record]:
-    if isinstance(value, dict) and list(value) == ["prompts"]:
-        value = value["prompts"]
-    if not isinstance(value, list):
-        yield value, where
-        return
-    for number, item in enumerate(value, start=1):
-        if isinstance(item, YamlMapping) and item:
-            yield item, f"{name}, line {min(item.lines.values())}"
-        else:
-            yield item, f"{where}, item {number}"
-
-
-def _parse(records: Iterator[Record], name: str) -> list[Prompt]:
-    prompts = [_prompt(record, where) for record, where in islice(records, MAX_PROMPTS + 1)]
-    if not prompts:
-        raise BadInput(f"{name} holds no prompts. Add some, or leave --prompts out.")
+def _parse(text: str, name: str, reporter: Reporter) -> list[Prompt]:
+    lines = (line[0] for line in re.finditer(r".+\n?|\n", text))
+    unused: set[str] = set()
+    entries = islice(entries_in(lines, name, reporter, lenient=True), MAX_PROMPTS + 1)
+    prompts = [_prompt(entry, unused) for entry in entries]
     if len(prompts) > MAX_PROMPTS:
         raise BadInput(f"{name} holds more than the limit of {MAX_PROMPTS:,} prompts. Split it.")
+    if unused:
+        reporter.notice(
+            f"{name}: every prompt is decoded with the same settings, so the records' own "
+            f"{listed(sorted(unused))} are not used."
+        )
     spellings: dict[str, str] = {}
     return [
         replace(prompt, category=spellings.setdefault(prompt.category.casefold(), prompt.category))
@@ -127,49 +85,16 @@ def _parse(records: Iterator[Record], name: str) -> list[Prompt]:
     ]
 
 
-def _prompt(record: object, where: str) -> Prompt:
-    if isinstance(record, str):
-        record = {"prompt": record}
-    if not isinstance(record, dict):
-        raise BadInput(f"{where}: expected a record such as {_EXAMPLE}.")
-    fields = _known_fields(record, where)
-    category = _category(fields.get("category"), where)
-    given = [key for key in _CONTENT_KEYS if fields.get(key) is not None]
-    if len(given) != 1:
-        raise BadInput(
-            f"{where}: give exactly one of `prompt`, `messages` and `turns`, as in {_EXAMPLE}."
-        )
-    key, content = given[0], fields[given[0]]
-    if key == "messages":
-        return Prompt(category, parse_messages(content, where))
-    turns = content if key == "turns" and isinstance(content, list) else [content]
-    if not 1 <= len(turns) <= MAX_TURNS:
-        raise BadInput(f"{where}: `turns` should hold from 1 to {MAX_TURNS} texts.")
-    if not all(isinstance(turn, str) and turn.strip() for turn in turns):
-        raise BadInput(f"{where}: `{key}` should hold text that is not blank, as in {_EXAMPLE}.")
-    first, *later = parse_messages([{"role": "user", "content": turn} for turn in turns], where)
-    return Prompt(category, [first], tuple(message["content"] for message in later))
-
-
-def _known_fields(record: dict[str, object], where: str) -> dict[str, object]:
-    """Data sets carry keys of their own, so only a near miss of one of ours is a mistake."""
-    fields: dict[str, object] = {}
-    others = []
-    for key, value in record.items():
-        folded = key.strip().lower()
-        if folded in fields:
-            raise BadInput(f"{where}: the key `{folded}` is there twice. Keep only one.")
-        if folded in _KEYS:
-            fields[folded] = value
-        else:
-            others.append(folded)
-    has_content = any(key in fields for key in _CONTENT_KEYS)
-    wanted = [key for key in (("category",) if has_content else _KEYS) if key not in fields]
-    for key in others:
-        nearest = difflib.get_close_matches(key, wanted, n=1, cutoff=0.75)
-        if nearest and abs(len(key) - len(nearest[0])) <= 2:  # Not `subcategory` or `category_id`.
-            raise BadInput(f"{where}: unknown key `{key}`. Did you mean `{nearest[0]}`?")
-    return fields
+def _prompt(entry: Entry, unused: set[str]) -> Prompt:
+    if entry.error:
+        raise entry.error
+    assert entry.question
+    messages, values = entry.question.messages, dict(entry.question.values)
+    if system := values.pop("system", None):
+        messages = [{"role": "system", "content": system}, *messages]
+    own = {name: values.pop(name) for name in _PROMPT_FIELDS if name in values}
+    unused.update(values, ["prediction"] if entry.question.prediction else [])
+    return Prompt(_category(entry.category, entry.where), messages, entry.later_turns, own)
 
 
 def _category(value: object, where: str) -> str:

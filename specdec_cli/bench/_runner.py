@@ -13,7 +13,7 @@ from specdec_cli.bench._testbed import Testbed
 from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._tally import Tally
 from specdec_cli.engine._files import ModelFiles
-from specdec_cli.prompting._messages import Message
+from specdec_cli.prompting._messages import Message, with_answer
 
 _WARM_UP_ROUNDS = 6
 
@@ -37,10 +37,10 @@ def longest_prompt(files: ModelFiles, prompts: Sequence[Prompt], settings: Setti
     def length(prompt: Prompt) -> int:
         messages = list(prompt.messages)
         for turn in prompt.later_turns:
-            messages += _exchange("...", turn)
+            messages += [{"role": "assistant", "content": "..."}, _user(turn)]
         # Read back as text, an answer can take more tokens than it was written in.
         answers = 2 * settings.max_tokens * len(prompt.later_turns)
-        return len(files.encode(messages, settings)) + answers
+        return len(files.encode(messages, prompt.request(settings))) + answers
 
     return max(map(length, prompts))
 
@@ -53,14 +53,15 @@ def measure(
     A prompt's runs follow each other, so that the target reads it only once.
     """
     settings = arms[0].settings
-    _warm_up(testbed, arms, testbed.files.encode(prompts[0].messages, settings), reporter)
+    first = testbed.files.encode(prompts[0].messages, prompts[0].request(settings))
+    _warm_up(testbed, arms, first, reporter)
     turns = sum(1 + len(prompt.later_turns) for prompt in prompts)
     orders = _rotations(arms)
     with reporter.task("Measuring", turns * runs * len(arms)) as advance:
         for number, prompt in enumerate(prompts, start=1):
-            messages = list(prompt.messages)
+            messages, request = list(prompt.messages), prompt.request(settings)
             for turn, follow_up in enumerate([*prompt.later_turns, None], start=1):
-                tokens = testbed.files.encode(messages, settings)
+                tokens = testbed.files.encode(messages, request)
                 for run in range(1, runs + 1):
                     tallies = {}
                     for arm in next(orders):
@@ -69,7 +70,10 @@ def measure(
                     memory = psutil.Process().memory_info().rss
                     yield Trial(number, turn, run, prompt.category, len(tokens), tallies, memory)
                 if follow_up is not None:
-                    messages += _exchange(tallies[PLAIN_ARM].text, follow_up)
+                    reader = testbed.files.dialogue.reader(tokens, request, messages)
+                    reader.push(tallies[PLAIN_ARM].text)
+                    reader.finish()
+                    messages = [*with_answer(messages, reader.message()), _user(follow_up)]
 
 
 def _answer(testbed: Testbed, arm: Arm, tokens: list[int]) -> Tally:
@@ -96,5 +100,5 @@ def _rotations(arms: Sequence[Arm]) -> Iterator[list[Arm]]:
         yield [*arms[first:], *arms[:first]]
 
 
-def _exchange(answer: str, follow_up: str) -> list[Message]:
-    return [{"role": "assistant", "content": answer}, {"role": "user", "content": follow_up}]
+def _user(text: str) -> Message:
+    return {"role": "user", "content": text}

@@ -105,11 +105,12 @@ def bench(
         for draft, k, rule in choices
     ]
     read = with_constraint(candidates[0], constraint.json_schema, constraint.grammar)
+    reporter = ConsoleReporter(output.quiet)
     schedule = Schedule(
         candidates=[
             each.changed(json_schema=read.json_schema, grammar=read.grammar) for each in candidates
         ],
-        prompts=load_prompts(measure.prompts, measure.limit),
+        prompts=load_prompts(measure.prompts, measure.limit, reporter),
         source=measure.prompts.name if measure.prompts else "the built-in suite",
         runs=runs or default_runs,
         servers=[Server.parse(text) for text in servers or []],
@@ -118,7 +119,6 @@ def bench(
     check_exports(exports or [], measure.prompts, constraint.json_schema)
     schedule.check_servers()
 
-    reporter = ConsoleReporter(output.quiet)
     files = ModelFiles(schedule.candidates[0], schedule.candidates, reporter)
     schedule = schedule.completed_by(files)
     with closing(Testbed(files, schedule.room(files))) as testbed:

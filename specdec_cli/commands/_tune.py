@@ -70,8 +70,8 @@ def tune(
     measured = measured.changed(seed=seed_of(measured), accept="exact", draft_tokens="auto")
     given = [settings_from(models, draft=draft).draft for draft in drafts or []]
     limit = measure.limit or (None if measure.prompts else _SUITE_PROMPTS)
-    prompts = load_prompts(measure.prompts, limit)
     reporter = ConsoleReporter(output.quiet)
+    prompts = load_prompts(measure.prompts, limit, reporter)
     if save and profile_path_for(save).exists():
         reporter.notice(f"The profile {save} exists, and will be replaced when tuning finishes.")
     if (PLAIN,) in given:

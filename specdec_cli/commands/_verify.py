@@ -49,13 +49,13 @@ def verify(
     settings = settings_from(models, drafting, sampling, measure, defaults={"max_tokens": 96})
     settings = with_constraint(settings, constraint.json_schema, constraint.grammar)
     settings = settings.changed(seed=seed_of(settings))
+    reporter = ConsoleReporter(output.quiet)
     prompts = _verification.BUILT_IN_PROMPTS[: measure.limit]
     if measure.prompts:
-        prompts = load_prompts(measure.prompts, measure.limit)
-    reporter = ConsoleReporter(output.quiet)
+        prompts = load_prompts(measure.prompts, measure.limit, reporter)
     files = ModelFiles(settings, [settings], reporter)
     settings = with_model_defaults(settings, files)
-    encoded = [files.encode(prompt.messages, settings) for prompt in prompts]
+    encoded = [files.encode(prompt.messages, prompt.request(settings)) for prompt in prompts]
     files.check_fits(longest := max(map(len, encoded)))
     with open_session(files, longest + settings.max_tokens, isolated=True) as session:
         bit_exact = session.models.bit_exact

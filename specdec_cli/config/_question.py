@@ -1,6 +1,6 @@
 """One thing to answer: a conversation, and what came with it about how to answer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
@@ -10,7 +10,7 @@ from specdec_cli._errors import BadInput
 from specdec_cli._reporter import Reporter
 from specdec_cli.config._request_body import Body, read_body
 from specdec_cli.prompting._input import read_conversation
-from specdec_cli.prompting._messages import Message
+from specdec_cli.prompting._messages import Message, listed
 from specdec_cli.prompting._sources import name_of
 
 _SESSION_VERSION = 1
@@ -54,19 +54,10 @@ def read_prompt(
             f"{where} has version {version!r:.20}, and this specdec reads version "
             f"{_SESSION_VERSION}. Upgrade specdec."
         )
-    body = body_at(keys, where)
+    try:
+        body = read_body(keys)
+    except BadInput as error:
+        raise BadInput(f"{where}: {error}") from None
     if unused := [*body.unsupported, *body.unknown, *(["prompt"] if keys.get("prompt") else [])]:
         reporter.notice(f"{where}: specdec cannot use {listed(unused)}, and answers without.")
     return Question.of(conversation, body)
-
-
-def body_at(keys: Mapping[str, Any], where: str) -> Body:
-    try:
-        return read_body(keys)
-    except BadInput as error:
-        raise BadInput(f"{where}: {error}") from None
-
-
-def listed(keys: Sequence[str], most: int = 8) -> str:
-    names = ", ".join(f"`{ascii(key)[1:-1]:.40}`" for key in keys[:most])
-    return f"{names} and {len(keys) - most} more" if len(keys) > most else names

@@ -32,8 +32,10 @@ _NEUTRAL: dict[str, tuple[object, ...]] = {
     "modalities": (["text"],),
     "verbosity": ("medium",),
     "add_generation_prompt": (True,),
+    "continue_final_message": (True,),
     "parallel_tool_calls": (True,),
 }
+_NESTS = ("options", "extra_body")  # Ollama's, and the OpenAI client's.
 
 
 class BadKey(BadInput):
@@ -53,6 +55,8 @@ class Body:
 def read_body(body: Mapping[str, Any], handled: Collection[str] = ()) -> Body:
     """Null and empty values count as absent. `handled` are keys that the caller reads itself."""
     read = Body()
+    if body.get("continue_final_message"):  # vLLM wants the two together.
+        handled = {*handled, "add_generation_prompt"}
     for key, value in _given(body):
         if key in _HARMLESS or key in handled:
             continue
@@ -73,12 +77,13 @@ def read_body(body: Mapping[str, Any], handled: Collection[str] = ()) -> Body:
 
 
 def _given(body: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    # Ollama keeps its sampling under `options`, and the OpenAI client has `extra_body`.
-    nests = [key for key in ("options", "extra_body") if isinstance(body.get(key), dict)]
+    nests = [key for key in _NESTS if isinstance(body.get(key), dict)]
     pairs = [pair for nest in nests for pair in body[nest].items()]
     pairs += [(key, value) for key, value in body.items() if key not in nests]
     pairs.sort(key=lambda pair: pair[0] == "max_completion_tokens")  # It wins over `max_tokens`.
-    return ((key, value) for key, value in pairs if value not in (None, "", [], {}))
+    return (
+        pair for pair in pairs if pair[1] not in (None, "", [], {}) or pair == ("json_schema", {})
+    )
 
 
 def _values(key: str, value: object) -> Values:
@@ -147,7 +152,7 @@ def _prediction(value: Any, where: str) -> Values:
 
 
 def _effort(value: Any, where: str) -> Values:
-    if not isinstance(value, str):
+    if not isinstance(value, str) or not value.isidentifier():
         raise BadInput(f"{where} should be a word such as none, low, medium or high.")
     return (
         {"reasoning": "off"} if value == "none" else {"template_vars": {"reasoning_effort": value}}
@@ -174,7 +179,10 @@ def _format(value: Any, where: str) -> Values:
     return {"json_schema": {"type": "object"} if value == "json" else value}
 
 
-_LIMITS = ("max_tokens", "max_completion_tokens", "max_new_tokens", "n_predict", "num_predict")
+_LIMITS = (
+    *("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens"),
+    *("n_predict", "num_predict"),
+)
 _READERS: dict[str, Reader] = {
     **{name: _number(name) for name in ("temperature", "top_p", "min_p")},
     "top_k": _number("top_k", 0),
@@ -199,3 +207,4 @@ _READERS: dict[str, Reader] = {
     "reasoning_effort": _effort,
     **dict.fromkeys(("reasoning", "thinking", "think", "enable_thinking"), _thinking),
 }
+KNOWN_KEYS = frozenset([*_READERS, *_NEUTRAL, *_NESTS])

@@ -22,12 +22,6 @@ from specdec_cli.prompting._sources import (
 _REMEDY = 'Give one as in `specdec generate "Hello"`, with --file, or on stdin.'
 
 
-def read_prompt(
-    prompt: str | None, files: Sequence[Path], messages: Path | None, reporter: Reporter
-) -> list[Message]:
-    return read_conversation(prompt, files, messages, reporter)[0]
-
-
 def read_conversation(
     prompt: str | None,
     files: Sequence[Path],

@@ -176,6 +176,8 @@ def check_values(value: object, where: str, depth: int = 1) -> None:
         try:
             value.encode()
         except UnicodeEncodeError as error:
+            if "\udc80" <= value[error.start] <= "\udcff":  # A byte that could not be decoded.
+                raise BadInput(f"{where} is not valid UTF-8. Save it as UTF-8 text.") from error
             raise BadInput(
                 f"{where} holds {value[error.start]!a}, which is half of a character. "
                 "Complete it or remove it."
@@ -187,3 +189,8 @@ def check_values(value: object, where: str, depth: int = 1) -> None:
 
 def _too_deep(where: str) -> BadInput:
     return BadInput(f"{where} is nested more than {MAX_NESTING} levels deep. Flatten it.")
+
+
+def listed(keys: Sequence[str], most: int = 8) -> str:
+    names = ", ".join(f"`{ascii(key)[1:-1]:.40}`" for key in keys[:most])
+    return f"{names} and {len(keys) - most} more" if len(keys) > most else names

@@ -67,7 +67,7 @@ def tune(
     drafts = list(dict.fromkeys([*drafts, modelless]))
     files = ModelFiles(settings, [settings.changed(draft=draft) for draft in drafts], reporter)
     plain = with_model_defaults(settings.changed(draft=PLAIN), files)
-    encoded = [files.encode(prompt.messages, plain) for prompt in prompts]
+    encoded = [files.encode(prompt.messages, prompt.request(plain)) for prompt in prompts]
     files.check_fits(longest := max(map(len, encoded)))
     room = longest + settings.max_tokens
 

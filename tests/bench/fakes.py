@@ -13,6 +13,7 @@ from specdec_cli.bench._gates import Gates
 from specdec_cli.bench._prompts import Prompt
 from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._records import Guess, Round
+from specdec_cli.prompting._answer import AnswerReader
 
 TOKEN_SECONDS = 0.1
 PREFILL_SECONDS = 1.0
@@ -49,6 +50,13 @@ class FakeTestbed:
 
     def encode(self, messages, settings):
         return list("|".join(message["content"] for message in messages).encode())
+
+    @property
+    def dialogue(self):
+        return self
+
+    def reader(self, tokens, request, messages):
+        return AnswerReader()
 
     def check_fits(self, longest_prompt):
         self.loaded = longest_prompt

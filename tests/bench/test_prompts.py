@@ -6,8 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from specdec_cli._errors import BadInput
+from specdec_cli._reporter import SilentReporter
 from specdec_cli.bench import _prompts
 from specdec_cli.bench._prompts import Prompt, load_prompts
+from specdec_cli.config._settings import Request
 
 CATEGORIES = ["chat", "code", "edit", "math", "summary", "translation", "qa"]
 JSONL = (
@@ -125,7 +127,7 @@ def test_spellings_of_a_category_are_one_category(load):
         ("a.yaml", "one\ntwo", "holds no list"),
         ("a.yaml", "# nothing", "no prompts"),
         ("a.txt", " \n", "no prompts"),
-        ("a.csv", "prompt,category", "tables are not read"),
+        ("a.csv", "prompt,category", "no prompts"),
         ("a.txt", b"GGUF\x03\0\0\0", "binary"),
     ],
     ids=lambda value: str(value)[:30],
@@ -133,6 +135,19 @@ def test_spellings_of_a_category_are_one_category(load):
 def test_a_bad_file_is_refused_with_the_cause(load, name, text, message):
     with pytest.raises(BadInput, match=message):
         load(name, text)
+
+
+def test_a_record_shapes_its_prompt_but_not_the_decoding(tmp_path):
+    variables = {"a": 1, "b": 1}
+    record = {"prompt": "Hi", "system": "Be", "chat_template_kwargs": variables, "max_tokens": 3}
+    (tmp_path / "set.jsonl").write_text(json.dumps(record | {"seed": "a topic"}))
+    reporter = SilentReporter()
+    [prompt] = load_prompts(tmp_path / "set.jsonl", None, reporter)
+    assert prompt.messages == [{"role": "system", "content": "Be"}, *said("Hi")]
+    assert prompt.request(Request(template_vars={"b": 2})) == Request(
+        template_vars={"a": 1, "b": 2}
+    )
+    assert "`seed`" in reporter.notices[0] and "`max_tokens`" in reporter.notices[1]
 
 
 def test_too_many_prompts_or_bytes_are_refused(load, monkeypatch):

@@ -177,3 +177,12 @@ def test_endless_input_is_refused_at_the_limit(monkeypatch, reporter):
 def test_the_limit_holds_for_all_files_together(save, reporter):
     with pytest.raises(BadInput, match="limit of 8 MiB"):
         read_prompt(None, [save(b"x" * 2**20)] * 9, None, reporter)
+
+
+def test_strict_refuses_an_empty_file(save, reporter):
+    with pytest.raises(BadInput, match=r"no text in .*diff"):
+        read_prompt("Review", [save(b"\n", "diff")], None, reporter, strict=True)
+
+
+def test_a_file_can_be_kept_as_it_is(save, reporter):
+    assert read_prompt(None, [save(b"\na\n")], None, reporter, verbatim=True) == user("\na\n")
