@@ -149,9 +149,9 @@ class Context:
         llama.llama_memory_clear(self._memory, self.recurrent)
         self._undoable = range(0)
 
-    def save(self, *, whole: bool = False) -> State:
+    def save(self, *, whole: bool = False, spare: State | None = None) -> State:
         """The recurrent state or, if `whole`, the attention cache too."""
-        return save_state(self.handle, whole=whole)
+        return save_state(self.handle, whole=whole, spare=spare)
 
     def restore(self, state: State, length: int, *, whole: bool = False) -> bool:
         """Go back to a state that was saved after `length` positions."""

@@ -57,10 +57,10 @@ class LlamaModel:
     @property
     def undoable_widths(self) -> Sequence[int]:
         """The calls whose guesses a recurrent model takes back with no copy and no replay."""
-        return [width for width in self._widths if width <= self.context.widest_undoable]
+        return [width for width in self.widths if width <= self.context.widest_undoable]
 
     @property
-    def _widths(self) -> Sequence[int]:
+    def widths(self) -> Sequence[int]:
         return self.exact_widths or range(1, self.context.widest + 1)
 
     @property
@@ -123,7 +123,7 @@ class LlamaModel:
         self.reserve(len(sequence))
         self._catch_up(sequence, first, len(tokens))
         undoable = self.undoable_widths
-        widths = undoable or self._widths
+        widths = undoable or self.widths
         while (done := len(self._held)) < len(sequence):
             real = sequence[done : done + widths[-1]]
             width = next(width for width in widths if width >= len(real))

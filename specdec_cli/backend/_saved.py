@@ -36,9 +36,11 @@ def shared_length(held: list[int], sequence: Sequence[int]) -> int:
     return shared
 
 
-def save_state(context: int, *, whole: bool) -> State:
+def save_state(context: int, *, whole: bool, spare: State | None = None) -> State:
+    """It overwrites a `spare` state that fits: fresh memory can cost more than the copy."""
     flags = 0 if whole else _RECURRENT_STATE
-    state = np.empty(llama.llama_state_seq_get_size_ext(context, 0, flags), np.uint8)
+    size = llama.llama_state_seq_get_size_ext(context, 0, flags)
+    state = spare if spare is not None and spare.size == size else np.empty(size, np.uint8)
     llama.llama_state_seq_get_data_ext(context, _bytes_of(state), state.size, 0, flags)
     return state
 

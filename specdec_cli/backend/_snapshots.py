@@ -1,7 +1,12 @@
 """Ways back for a recurrent state: llama.cpp's own within the last call, or else a copy."""
 
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
 from specdec_cli.backend._context import Context
 from specdec_cli.backend._saved import State
+from specdec_cli.decoding._costs import Costs
 
 _MOST_LASTING = 5  # One can take 150 MB.
 
@@ -22,8 +27,8 @@ class Snapshots:
             if len(self._lasting) > _MOST_LASTING:
                 del self._lasting[1]  # The first is the likeliest to be shared: a system text.
         if length not in self._states:
-            self._states = {at: self._states[at] for at in self._states if at in self._lasting}
-            self._states[length] = self._context.save()
+            passing = [self._states.pop(at) for at in self._states.keys() - self._lasting]
+            self._states[length] = self._context.save(spare=passing[0] if passing else None)
 
     def latest(self, length: int, step: int = 1) -> int:
         """The last multiple of `step`, up to `length`, that there is a way back to."""
@@ -37,3 +42,31 @@ class Snapshots:
         if self._context.can_undo_to(length):
             return self._context.trim(length)
         return self._context.restore(self._states[length], length)
+
+
+def with_rollback(costs: Costs, context: Context, widths: Sequence[int]) -> Costs:
+    """A round's costs, from those of the bare calls of these `widths`. The context is emptied."""
+    if not context.recurrent:
+        return costs
+    if undoable := [width for width in widths if width <= context.widest_undoable]:
+        # Its calls were timed with their states. A round is one of them, and replays nothing.
+        by_width = {width: each for width, each in costs.by_width.items() if width <= undoable[-1]}
+        return replace(costs, by_width=by_width, replays=False)
+    saving, restoring = _copy_seconds(context)
+    # Any call with a guess or with padding begins with a copy.
+    by_width = {
+        width: each + saving * (max(width, widths[0]) > 1) for width, each in costs.by_width.items()
+    }
+    return replace(costs, by_width=by_width, replays=True, restore_seconds=restoring)
+
+
+def _copy_seconds(context: Context) -> tuple[float, float]:
+    context.decode([0], 0, rows=1)
+    spare = context.save()
+    began = time.perf_counter()
+    state = context.save(spare=spare)
+    saved = time.perf_counter()
+    context.restore(state, 1)
+    restored = time.perf_counter()
+    context.clear()
+    return saved - began, restored - saved

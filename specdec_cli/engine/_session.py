@@ -11,10 +11,11 @@ from specdec_cli._errors import Cancelled
 from specdec_cli.backend import _kernels, _library
 from specdec_cli.backend._context import Context
 from specdec_cli.backend._model import LlamaModel
+from specdec_cli.backend._snapshots import with_rollback
 from specdec_cli.backend.heads._kinds import open_head
 from specdec_cli.config._settings import LOOKUP, Request
 from specdec_cli.decoding._acceptance import Exact
-from specdec_cli.decoding._costs import CostCurve, Costs
+from specdec_cli.decoding._costs import CostCurve
 from specdec_cli.decoding._protocols import Model
 from specdec_cli.decoding._records import Round
 from specdec_cli.drafting._draft_model import DraftModel
@@ -48,7 +49,8 @@ class Session:
         size = min(self.files.options.ctx or room, self.files.context_limit)
         with ExitStack() as stack:
             self.target = self._open(target or models.target, size, stack, undoes=True)
-            self.costs = _costs_of(self.target, (target or models.target).calibration.costs)
+            calls = (target or models.target).calibration.costs
+            self.costs = with_rollback(calls, self.target.context, self.target.widths)
             self.drafts = {
                 # A draft takes back several calls at once, which only a copy allows.
                 name: self._open(loaded, size, stack, undoes=False)
@@ -221,14 +223,6 @@ class Session:
         if self.files.options.cache and not self._isolated:
             self._disk[model] = DiskCache(model, loaded, self.files)
         return model
-
-
-def _costs_of(target: LlamaModel, costs: Costs) -> Costs:
-    """Where llama.cpp takes guesses back nothing is replayed, and a round is one such call."""
-    if not (widths := target.undoable_widths):
-        return costs
-    by_width = {width: each for width, each in costs.by_width.items() if width <= widths[-1]}
-    return replace(costs, by_width=by_width, replays=False)
 
 
 @contextmanager

@@ -27,7 +27,7 @@ def rows_with_wrong_guesses(model, monkeypatch):
     dice, rows, starts, copies = random.Random(0), [], [], []
     model.start(TEXT[:5])
     decode, save, length = model.context.decode, model.context.save, 6
-    monkeypatch.setattr(model.context, "save", lambda: copies.append(1) or save())
+    monkeypatch.setattr(model.context, "save", lambda **how: copies.append(1) or save(**how))
     monkeypatch.setattr(
         model.context,
         "decode",
@@ -60,9 +60,24 @@ def test_no_copy_and_no_replay_and_the_same_bits(tmp_path, monkeypatch, kind, ke
     assert np.array_equal(rows, expected)
 
 
-def test_the_policy_counts_replays_where_there_are_some(tmp_path):
-    with loaded(write(tmp_path, "hybrid"), threads=1) as generate:
-        assert generate.session.costs.replays
+def test_the_policy_counts_copies_and_replays_where_there_are_some(tmp_path, monkeypatch):
+    monkeypatch.setattr("specdec_cli.backend._snapshots._copy_seconds", lambda context: (5, 3))
+    with loaded(write(tmp_path, "hybrid"), threads=1, kernels="native") as generate:
+        costs, calls = generate.session.costs, generate.models.cost_curve()
+    assert (costs.replays, costs.restore_seconds) == (True, 3)
+    assert [costs.by_width[width] - calls[width] for width in (1, 2, 8)] == pytest.approx([0, 5, 5])
+
+
+def test_calls_are_timed_with_the_states_that_they_keep(tmp_path, monkeypatch):
+    kept, decode = set(), Context.decode
+
+    def watched(context, *call, **rows):
+        kept.add(context.widest_undoable)
+        return decode(context, *call, **rows)
+
+    monkeypatch.setattr(Context, "decode", watched)
+    with loaded(write(tmp_path, "qwen35"), threads=1, kernels="native") as generate:
+        assert kept == {generate.session.target.context.widest_undoable} == {32}
 
 
 def test_an_answer_that_ends_among_guesses_is_reused_from_disk(tmp_path):
