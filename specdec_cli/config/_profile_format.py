@@ -1,6 +1,7 @@
 """Reads and validates one profile file."""
 
 import difflib
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,17 @@ from specdec_cli._errors import BadInput
 from specdec_cli._textfiles import read_text
 from specdec_cli._yaml import YamlMapping, load_yaml, with_types
 from specdec_cli.config._settings import DRAFT_KEYWORDS, Settings, first_problem
-from specdec_cli.models._reference import anchored
+from specdec_cli.models._reference import anchored, path_from
+from specdec_cli.prompting._tools import parse_tool_choice, parse_tools
+from specdec_cli.prompting.constraints._reading import read_grammar, read_json_schema
 
 VERSION = 1
 MAX_PROFILE_BYTES = 2**20
-_KEYS = ("version", "description", "download_size", *Settings.model_fields)
+_SETTINGS = tuple(key for key in Settings.model_fields if key != "explain")  # That is for one run.
+_KEYS = ("version", "description", "download_size", *_SETTINGS)
 # No field says what type each value inside these has.
 _FREE_FORM = ("template_vars", "tools", "tool_choice", "json_schema")
+_RULE = re.compile(r"\n|::=|\w\w\s*:")  # No path holds these, and every grammar holds one.
 # Short names that the flags also have.
 _NEAREST = {"temp": "temperature", "model": "target", "k": "draft_tokens", "n": "max_tokens"}
 
@@ -63,6 +68,21 @@ def anchored_sources(key: str, sources: tuple[str, ...], base: Path) -> tuple[st
     return tuple(anchored(source, base) for source in sources)
 
 
+def _as_setting(key: str, value: Any, base: Path) -> Any:
+    """Like their flags, `json_schema` and `grammar` may name a file."""
+    match key, value:
+        case "json_schema", str(text):
+            is_json = text.lstrip().startswith(("{", "[")) or not text.strip()
+            return read_json_schema(text if is_json else str(path_from(text, base)))
+        case "grammar", str(text) if text and not _RULE.search(text):
+            return read_grammar(path_from(text, base))
+        case "tools", [*tools]:
+            return parse_tools(tools, "the list")
+        case "tool_choice", str() | dict():
+            return parse_tool_choice(value, "it")
+    return value
+
+
 class _Entries:
     def __init__(self, document: YamlMapping, path: Path) -> None:
         self._path = path
@@ -105,9 +125,14 @@ class _Entries:
             raise self._error("download_size", "should be a size, such as 2.5 GB") from None
 
     def settings(self) -> dict[str, object]:
-        given = {key: value for key, value in self._values.items() if key in Settings.model_fields}
+        given = {key: value for key, value in self._values.items() if key in _SETTINGS}
         for key in given.keys() & _FREE_FORM:
             given[key] = with_types(given[key])
+        for key, value in given.items():
+            try:
+                given[key] = _as_setting(key, value, self._path.parent)
+            except BadInput as error:
+                raise self._error(key, f"is wrong: {str(error).rstrip('.')}") from None
         if found := first_problem(given):
             key, problem = found
             if given[key] is None:

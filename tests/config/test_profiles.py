@@ -194,3 +194,29 @@ def test_schemas_and_tools_keep_their_types_when_read_and_saved(load):
         "tool_choice": "required",
     }
     assert load_profile(str(save_profile("typed", values, ""))).values == values
+
+
+def test_a_schema_or_a_grammar_may_be_a_file_beside_the_profile(load, tmp_path):
+    (tmp_path / "shape.json").write_text('{"type": "array", "maxItems": 2}')
+    (tmp_path / "yes.gbnf").write_text('root ::= "yes"')
+    for written in (
+        "shape.json",
+        "{type: array, maxItems: 2}",
+        """'{"type":"array","maxItems":2}'""",
+    ):
+        assert load(f"json_schema: {written}").values == {
+            "json_schema": {"type": "array", "maxItems": 2}
+        }
+    for written in ("yes.gbnf", """'root ::= "yes"'"""):
+        assert load(f"grammar: {written}").values == {"grammar": 'root ::= "yes"'}
+    assert load("""grammar: 'start: "yes"'""").values == {"grammar": 'start: "yes"'}
+    with pytest.raises(BadInput, match=r"line 2: `grammar` is wrong: .*no.gbnf does not exist"):
+        load("reasoning: off\ngrammar: no.gbnf")
+
+
+def test_a_profiles_tools_take_the_shape_that_templates_expect(load):
+    values = load("tools: [{name: now}]\ntool_choice: {name: now}\nreasoning: off").values
+    tool = {"type": "function", "function": {"name": "now"}}
+    assert values == {"tools": (tool,), "tool_choice": tool, "reasoning": "off"}
+    with pytest.raises(BadInput, match=r"line 1: `tools` is wrong: the list, item 1"):
+        load("tools: [{title: now}]")
