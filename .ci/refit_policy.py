@@ -24,7 +24,7 @@ CHOICES = {
     "MOST_SCORED": (3, 5, 7, 11, 15),
 }
 LEAST_GAIN = 0.001  # A smaller one is the luck of these answers.
-FIXED_LENGTHS = (1, 2, 3, 5, 7, 11, 15)
+FIXED_LENGTHS = (1, 2, 3, 4, 5, 7)
 
 
 def score(recordings):
@@ -58,11 +58,11 @@ def write(values):
     path.write_text(text)
 
 
-def speedups(recordings, machine, length=None):
+def speedups(recordings, machine, **setup):
     """Of decoding, as bench gives them: geometric means, for each group of answers."""
     groups = defaultdict(list)
     for each in recordings:
-        outcome = simulate(each, machine, length)
+        outcome = simulate(each, machine, **setup)
         names = ["greedy" if each.temperature == 0 else f"temperature {each.temperature}"]
         if (each.category, each.temperature) == ("edit", 0):
             names.append("greedy edits")
@@ -76,7 +76,10 @@ def report(recordings):
     for name, machine in MACHINES.items():
         cells = [f"{group} {ratio:.2f}x" for group, ratio in speedups(recordings, machine).items()]
         if greedy:
-            ratio, length = max((speedups(greedy, machine, k)["greedy"], k) for k in FIXED_LENGTHS)
+            alone = speedups(greedy, machine, lookup_only=True)["greedy"]
+            cells.append(f"greedy with lookup alone {alone:.2f}x")
+            fixed = {k: speedups(greedy, machine, length=k)["greedy"] for k in FIXED_LENGTHS}
+            ratio, length = max(zip(fixed.values(), fixed, strict=True))
             cells.append(f"greedy with the best -k, {length}: {ratio:.2f}x")
         print(f"{name:24}", "; ".join(cells), flush=True)
 

@@ -24,7 +24,7 @@ BELIEF_IN_SHIFT = {-8.0: 0.005, -3.0: 0.02, -1.0: 0.15, 0.0: 0.635, 1.0: 0.15, 2
 PRIOR_WEIGHT = 3.0  # How many observations a first assumption counts as.
 
 # The draft reads the prompt before the first token only if that stays within both of these.
-UNNOTICED_SECONDS = 0.25
+UNNOTICED_SECONDS = 0.4
 UNNOTICED_SHARE = 0.15  # Of the target's own reading.
 WAKING_SHARE = 0.25  # It catches up once it could have saved this share of what that costs.
 

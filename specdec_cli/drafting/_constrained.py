@@ -74,8 +74,8 @@ class SparedProposer:
             return Proposal(token, 1.0)
         return self._proposer.propose(tokens, made, likely)
 
-    def read(self, prompt: Sequence[int], seconds: float) -> None:
-        self._proposer.read(prompt, seconds)
+    def read(self, prompt: Sequence[int]) -> None:
+        self._proposer.read(prompt)
 
     def reaches(self, length: int) -> bool:
         return self._proposer.reaches(length)

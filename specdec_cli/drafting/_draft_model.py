@@ -39,14 +39,9 @@ class DraftModel:
         self._rows: Iterator[Logits] = iter(())
         self._scored = 0  # How many guesses the next of those rows follows.
 
-    def read(self, prompt: Sequence[int], seconds: float) -> None:
-        """Read as much of the prompt as fits into `seconds`."""
-        new = len(prompt) - self._read
-        if seconds < self._curve.prefill_seconds(new):
-            new = int(new * seconds / self._curve.prefill_seconds(new))
-        if new:
-            self._read += new
-            self._model.start(prompt[: self._read])
+    def read(self, prompt: Sequence[int]) -> None:
+        self._read = len(prompt)
+        self._model.start(prompt)
 
     def begin_round(self, tokens: Sequence[int]) -> None:
         for token in self._fed:

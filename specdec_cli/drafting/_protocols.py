@@ -55,8 +55,8 @@ class Proposer(Protocol):
     def scores_ahead(self) -> bool:
         """Whether one call can take in several guesses. If not, each costs a call."""
 
-    def read(self, prompt: Sequence[int], seconds: float) -> None:
-        """Read as much of the prompt as fits into `seconds`."""
+    def read(self, prompt: Sequence[int]) -> None:
+        """Read the prompt now. Without this call, the first proposal has to."""
 
     def begin_round(self, tokens: Sequence[int]) -> None: ...
 

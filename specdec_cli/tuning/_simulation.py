@@ -8,7 +8,7 @@ import numpy as np
 from specdec_cli.decoding._acceptance import Exact, Proposal
 from specdec_cli.decoding._costs import CostCurve, Costs
 from specdec_cli.decoding._protocols import Policy
-from specdec_cli.decoding._records import Round
+from specdec_cli.decoding._records import Rejection, Round
 from specdec_cli.decoding._sampling import Logits, Sampler
 from specdec_cli.drafting._draft_model import DraftModel
 from specdec_cli.drafting._fused_drafter import FusedDrafter
@@ -28,7 +28,9 @@ class Outcome:
     plain_seconds: float
 
 
-def simulate(recording: Recording, machine: Machine, length: int | None = None) -> Outcome:
+def simulate(
+    recording: Recording, machine: Machine, length: int | None = None, *, lookup_only: bool = False
+) -> Outcome:
     """With `length` guesses a round, or else as `-k auto` would choose."""
     model, curve = _TimedModel(machine.draft), CostCurve(machine.target)
     draft = DraftModel(
@@ -40,7 +42,7 @@ def simulate(recording: Recording, machine: Machine, length: int | None = None) 
         on_outgrown=lambda: None,
         clock=lambda: model.now,
     )
-    drafter = FusedDrafter(draft, LookupDrafter())
+    drafter = LookupDrafter() if lookup_only else FusedDrafter(draft, LookupDrafter())
     policy: Policy = CostAware(drafter, CostCurve(machine.target), recording.ends)
     if length:
         policy = FixedLength(drafter, length)
@@ -66,7 +68,7 @@ def simulate(recording: Recording, machine: Machine, length: int | None = None) 
             texts=(),
             guesses=tuple(guesses),
             accepted=kept,
-            rejection=None,
+            rejection=Rejection(guesses[kept], text[position + kept]) if guesses[kept:] else None,
             given_up=(),
             draft_seconds=drafting,
             verify_seconds=verifying,

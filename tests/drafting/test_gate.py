@@ -187,7 +187,7 @@ class Head:
         self._clock, self._text = clock, [*PROMPT, *plain_answer(PROMPT, 200)]
         self._scored = 0
 
-    def read(self, prompt, seconds):
+    def read(self, prompt):
         pass
 
     def forget_timings(self):

@@ -33,6 +33,10 @@ def flat(width):
     return 1 + 0.01 * width
 
 
+def gentle(width):
+    return 0.9 + 0.1 * width
+
+
 def linear(width):
     return float(width)
 
@@ -58,6 +62,33 @@ def test_it_drafts_long_on_a_flat_curve():
     rounds, _, speedup = race(flat)
     assert mean_length(rounds) > 6
     assert speedup > 4
+
+
+def test_a_copy_is_drafted_to_the_widest_call_where_that_pays():
+    answer = Tally.of(run(TableModel(TABLE), [0, 1], NoGuesses(), RULE, TOKENS)).tokens
+    policy = CostAware(LookupDrafter(answer), curve_of(gentle, widest=32), ())
+    rounds = run(TableModel(TABLE, cost=gentle), [0, 1], policy, RULE, TOKENS)
+    assert max(len(each.guesses) for each in rounds) == 31
+    assert Tally.of(rounds).tokens_per_second > 0.9 * 32 / gentle(32)
+
+
+def test_sampling_keeps_most_of_the_greedy_speedup_because_the_draft_shares_its_noise():
+    table = random_table(1, size=60, spread=3)
+
+    def speedup(temperature, draft_seed=1):
+        clock, tokens, seconds = Clock(), 0, 0.0
+        draft = TableModel(similar_table(table, 2, error=0.6), clock, lambda width: 0.1)
+        for first in range(12):  # Many short answers, since a long greedy one runs in circles.
+            drafter = model_drafter(draft, Exact(Sampler(temperature, seed=draft_seed)))
+            policy = CostAware(drafter, curve_of(gentle), ())
+            rule = Exact(Sampler(temperature, seed=1))
+            tally = Tally.of(run(TableModel(table, clock, gentle), [0, first], policy, rule, 40))
+            tokens, seconds = tokens + tally.decoded_tokens, seconds + tally.decode_seconds
+        return tokens / seconds
+
+    greedy = speedup(0)
+    assert greedy > 1.5
+    assert speedup(0.7) > 0.85 * greedy > speedup(0.7, draft_seed=2)
 
 
 def test_it_never_calls_the_draft_on_a_linear_curve():
