@@ -73,6 +73,12 @@ class LlamaModel:
         self.follower = follower
         self.context.use_tap(follower.tap if follower else None)
 
+    def read_twice(self, length: int) -> int:
+        """How many of a prompt's last tokens the follower's tap makes it read a second time."""
+        last_chunk = (length - 1) % CHUNK + 1
+        widens = self.follower and self.follower.tap.widens
+        return last_chunk if widens and last_chunk > 1 and not self._any_split else 0
+
     def start(self, prompt: Sequence[int]) -> tuple[Logits, float]:
         if self._prompt is None or self._prompt[0] != list(prompt):
             self.read(prompt)
@@ -195,7 +201,7 @@ class LlamaModel:
     def _read_end(self, tokens: Sequence[int]) -> Logits:
         """Where a tap would change the prompt's logits, they come from a second reading."""
         start, follower = len(self._held), self.follower
-        if self._any_split or len(tokens) == 1 or not (follower and follower.tap.widens):
+        if not self.read_twice(start + len(tokens)):
             return self._decode(tokens, rows=1)
         self._snapshots.take(start)
         self._decode(tokens, rows=1)

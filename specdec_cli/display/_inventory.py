@@ -66,7 +66,11 @@ def _folders(checkup: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
 def pair_facts(pair: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
     yield "Target", f"{pair['target']['name']} on {pair['device']}"
     for draft in pair["drafts"]:
-        yield "Draft", f"{draft['name']}; the vocabularies match"
+        if "head" in draft:
+            place = "inside the target" if draft["inside_target"] else f"in {draft['name']}"
+            yield "Head", f"{draft['head']}, {place}; {draft['call_seconds'] * 1e3:.1f} ms a call"
+        else:
+            yield "Draft", f"{draft['name']}; the vocabularies match"
     memory = pair["memory"]
     yield (
         "Memory needed",

@@ -14,20 +14,17 @@ from specdec_cli.backend._model import LlamaModel
 from specdec_cli.backend._snapshots import with_rollback
 from specdec_cli.backend.heads._kinds import open_head
 from specdec_cli.config._settings import LOOKUP, Request
-from specdec_cli.decoding._acceptance import Exact
-from specdec_cli.decoding._costs import CostCurve
 from specdec_cli.decoding._protocols import Model
 from specdec_cli.decoding._records import Round
-from specdec_cli.drafting._draft_model import DraftModel
-from specdec_cli.drafting._experience import Experience
-from specdec_cli.drafting._head_proposer import HeadProposer
-from specdec_cli.drafting._protocols import Proposer
 from specdec_cli.engine._disk_cache import DiskCache
-from specdec_cli.engine._files import ModelFiles, Sources
+from specdec_cli.engine._files import ModelFiles
 from specdec_cli.engine._models import Loaded, Models
+from specdec_cli.engine._proposers import Proposers
 from specdec_cli.engine._strategy import rounds_for
 
 _USUAL_ANSWER = 1024  # Room for a longer one is made when it gets that far.
+_SHORT_ANSWER = 256
+_SECOND_READING_SHARE = 0.1  # Of the time that plain decoding would take for the answer.
 
 
 class Session:
@@ -43,9 +40,7 @@ class Session:
         self.models, self.files = models, models.files
         self._isolated = isolated
         self._last_prompt: list[int] = []
-        self._experience: dict[Sources, Experience] = {}
         self._disk: dict[LlamaModel, DiskCache] = {}
-        self._notice_once = functools.cache(self.files.reporter.notice)
         size = min(self.files.options.ctx or room, self.files.context_limit)
         with ExitStack() as stack:
             self.target = self._open(target or models.target, size, stack, undoes=True)
@@ -61,6 +56,7 @@ class Session:
                 for name, loaded in models.heads.items()
             }
             self.close = stack.pop_all().close
+        self._proposers = Proposers(models, self.costs, self.drafts, self.heads, self._disk)
 
     def generate(
         self,
@@ -78,7 +74,10 @@ class Session:
             model.context.cancel = cancel
         try:
             request = self._prepare(request)
+            head = self.target.follower
+            self.target.lead(head if self._head_reads_along(prompt, request) else None)
             cached, text = self._read(prompt, request), list(prompt)
+            self.target.lead(head)
             for finished in self._rounds(self.target, prompt, request, predicted):
                 text += finished.tokens
                 yield finished if finished.index else replace(finished, cached_tokens=cached)
@@ -118,7 +117,7 @@ class Session:
         for head in self.heads.values():
             head.reset()
         self._last_prompt = []
-        self._forget_drafting()
+        self._proposers.forget()
 
     def _prepare(self, request: Request) -> Request:
         if request.draft in self.files.heads.keys() - self.heads.keys():
@@ -126,7 +125,7 @@ class Session:
         head = self.heads.get(request.draft) if request.speculates else None
         # Under the other rules the guesses decide the tokens, so the past must not steer them.
         if self._isolated or request.accept != "exact":
-            self._forget_drafting()
+            self._proposers.forget()
             # A head reads along with the target, and so has a share in a measured reading.
             if head or (self._isolated and self.target.follower):
                 self.clear()
@@ -141,8 +140,8 @@ class Session:
         predicted: Sequence[int],
         clock: Callable[[], float] = time.perf_counter,
     ) -> Iterator[Round]:
-        experience = self._experience_with(request)
-        proposer = functools.partial(self._draft, prompt, request, experience)
+        experience, room = self._proposers.experience(request), self.target.context.size
+        proposer = functools.partial(self._proposers.make, prompt, request, room)
         return rounds_for(
             self.files, target, prompt, request, proposer, experience, predicted, clock
         )
@@ -169,44 +168,11 @@ class Session:
             target.read(prompt, advance, disk.store if disk else lambda: None)
         return cached
 
-    def _draft(
-        self, prompt: Sequence[int], request: Request, experience: Experience, rule: Exact
-    ) -> Proposer:
-        assert experience.draft_curve
-        if head := self.heads.get(request.draft):
-            vocabulary = self.files.tokenizer.size
-            return HeadProposer(head, experience.draft_curve, rule, target_vocabulary=vocabulary)
-        file, model = self.files.drafts[request.draft], self.drafts[request.draft]
-        model.reserve(min(self.target.context.size, file.trained_context))
-        if request.accept == "exact" and (disk := self._disk.get(model)):
-            disk.fetch(prompt)
-        outgrown = (
-            f"The draft {file.name} was trained for {file.trained_context} tokens of context; "
-            "the target carries on without it."
-        )
-        return DraftModel(
-            model,
-            experience.draft_curve,
-            rule,
-            context=file.trained_context,
-            target_vocabulary=self.files.tokenizer.size,
-            on_outgrown=lambda: self._notice_once(outgrown),
-            holds=model.reusable(prompt),
-        )
-
-    def _experience_with(self, request: Request) -> Experience:
-        if request.draft not in self._experience:
-            draft = (self.models.drafts | self.models.heads).get(request.draft)
-            self._experience[request.draft] = Experience(
-                CostCurve(self.costs),
-                CostCurve(draft.calibration.costs) if draft else None,
-            )
-        return self._experience[request.draft]
-
-    def _forget_drafting(self) -> None:
-        self._experience.clear()
-        for model in self.drafts.values():
-            model.reset()
+    def _head_reads_along(self, prompt: Sequence[int], request: Request) -> bool:
+        """Not where that takes a second reading which the answer is too short to repay."""
+        seconds = self.target.read_twice(len(prompt)) * self.costs.prefill_per_token
+        steps = _SECOND_READING_SHARE * min(request.max_tokens, _SHORT_ANSWER)
+        return request.draft_tokens != "auto" or seconds <= steps * self.costs.by_width[1]
 
     def _open(self, loaded: Loaded, size: int, stack: ExitStack, *, undoes: bool) -> LlamaModel:
         calibration = loaded.calibration

@@ -1,6 +1,7 @@
 """A head changes no token, is found in its target, and is refused where it does not fit."""
 
 import random
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -11,6 +12,7 @@ from specdec_cli._reporter import SilentReporter
 from specdec_cli.backend._context import Context
 from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._tally import Tally
+from specdec_cli.display._inventory import pair_facts
 from specdec_cli.engine._checkup import check_models
 from specdec_cli.engine._defaults import with_model_defaults
 from specdec_cli.engine._files import ModelFiles
@@ -71,6 +73,27 @@ def test_the_prompt_s_logits_are_not_those_of_a_widened_last_layer(tmp_path, mon
     with loaded(target, "mtp", **values) as generate, loaded(target, **values) as fresh:
         tally = assert_as_fresh(generate, fresh, counting(40), draft_tokens=3)
     assert tally.total.accepted == tally.total.drafted > 0
+
+
+@pytest.mark.parametrize(("token_share", "readings"), [(0.001, 2), (0.5, 1)])
+def test_a_prompt_is_read_twice_only_where_that_is_cheap(
+    tmp_path, monkeypatch, token_share, readings
+):
+    widths, decode = [], Context.decode
+    with loaded(*write_pair(tmp_path, "mtp"), kernels="flash", **SMALL) as generate:
+        costs = generate.session.costs
+        generate.session.costs = replace(costs, prefill_per_token=token_share * costs.by_width[1])
+        monkeypatch.setattr(
+            Context,
+            "decode",
+            lambda self, tokens, *rest: widths.append(len(tokens)) or decode(self, tokens, *rest),
+        )
+        tally = generate(counting(40), temperature=0)
+        (head,) = generate.session.heads.values()
+        head.begin(counting(52))
+        assert head.calls_for(0) == 1
+    assert tally.tokens == counting(52)[40:]
+    assert widths.count(40) == readings
 
 
 def test_a_head_that_would_change_the_target_s_bits_is_left_out(tmp_path, monkeypatch):
@@ -210,4 +233,5 @@ def test_doctor_names_a_head_and_its_cost(tmp_path, kind, name):
     (found,) = pair["drafts"]
     assert (found["head"], found["inside_target"]) == (name, kind == "mtp")
     assert found["call_seconds"] > 0
+    assert dict(pair_facts(pair))["Head"].startswith(f"{name}, in")
     assert pair["memory"]["weights_bytes"] == sum(f.stat().st_size for f in tmp_path.glob("*.gguf"))
