@@ -13,6 +13,7 @@ namespace specdec {
 namespace {
 
 constexpr int BLOCK_CELLS = PANELS * LANES;
+constexpr int CELLS_AHEAD = 32;  // From the block that is read to the one that is prefetched.
 constexpr float HIDDEN = -std::numeric_limits<float>::infinity();
 constexpr float TOTAL_UNIT = 0x1p29f;  // A weight of 1, in the softmax's total.
 
@@ -34,7 +35,7 @@ INLINED Floats hyperbolic_tangent(Floats x) {
     return as_floats(as_words((1.f - decay) / (1.f + decay)) ^ sign);
 }
 
-// Spreads the requests for the next block's rows over the work on this one, in memory's order.
+// Spreads the requests for a later block's rows over the work on this one, in memory's order.
 class Lookahead {
   public:
     Lookahead(const CacheRows& rows, int heads)
@@ -123,7 +124,7 @@ class Attender {
         Lookahead next(cache, job_.heads);
         Floats* scores = scores_;
         for (int64_t cell = first_; cell < job_.last; cell += BLOCK_CELLS) {
-            next.aim_at(cell + std::max(BLOCK_CELLS, 16));
+            next.aim_at(cell + CELLS_AHEAD);
             const int cells = static_cast<int>(std::min<int64_t>(BLOCK_CELLS, job_.last - cell));
             for (int head = 0; head < job_.heads; head++, scores += job_.count * PANELS) {
                 const char* rows = cache.data + cell * cache.cell_stride + head * cache.head_stride;
@@ -134,12 +135,15 @@ class Attender {
 
     // Into (dimension, cell), so that a lane is a cell.
     void convert_keys(const Block& block, Lookahead& next) {
+        // With memcpy, GCC would move it in two halves.
+        typedef char Chunk __attribute__((vector_size(32), aligned(1)));
         const int bytes = 2 * job_.keys.size;
         // Rows that are a power of two apart would push each other out of the nearest cache.
         for (int cell = 0; cell < BLOCK_CELLS; cell++) {
             const char* row = block.rows + std::min(cell, block.cells - 1) * job_.keys.cell_stride;
             for (int at = 0; at < bytes; at += 32) {
-                std::memcpy(gathered_ + cell * bytes + at, row + at, 32);
+                *reinterpret_cast<Chunk*>(gathered_ + cell * bytes + at) =
+                    *reinterpret_cast<const Chunk*>(row + at);
             }
         }
         Floats* keys = reinterpret_cast<Floats*>(converted_);
@@ -205,7 +209,7 @@ class Attender {
         for (int cell = 0; cell < block.cells; cell++) {
             next.fetch(2 * size);
             const char* row = block.rows + cell * job_.values.cell_stride;
-            for (int d = 0; d < size; d += LANES) {
+            _Pragma("GCC unroll 2") for (int d = 0; d < size; d += LANES) {
                 store(converted_ + cell * size + d, load_halves(row + 2 * d));
             }
         }
@@ -255,7 +259,8 @@ class Attender {
                     sums[q][v] = load<Floats>(kept + q * size + v * LANES);
                 }
             }
-            for (int cell = 0, cells = block.cells; cell < cells; cell++, values += size) {
+            const int cells = block.cells;
+            _Pragma("GCC unroll 2") for (int cell = 0; cell < cells; cell++, values += size) {
                 UNROLLED for (int q = 0; q < QUERIES; q++) {
                     const Floats weight = splat(weights[q * BLOCK_CELLS + cell]);
                     UNROLLED for (int v = 0; v < VECTORS; v++) {

@@ -12,6 +12,9 @@ template <int OFFSET, int PARTS = 1, bool HAS_MINIMUM = false>
 struct ByteGroup {
     static constexpr int COLUMNS = 32;
     using Sums = Dot<OFFSET, OFFSET == 128>;
+    // Weights that take two registers each leave no room for a second panel or token.
+    static constexpr bool BULKY = sizeof(typename Sums::Weights) > sizeof(Words);
+    static constexpr int JOINT_PANELS = BULKY ? 1 : PANELS, JOINT_TOKENS = BULKY ? 1 : TILE;
 
     struct Input {
         int8_t bytes[COLUMNS];
@@ -36,41 +39,41 @@ struct ByteGroup {
     }
 
     template <int TOKENS>
-    static INLINED void apply(const ByteGroup* groups, const Input* inputs,
-                              Floats (*totals)[PANELS]) {
-        Floats scaled[TOKENS][PANELS];
+    static INLINED void apply(const ByteGroup* groups, const Input* inputs, Floats* totals) {
+        Floats scaled[TOKENS][JOINT_PANELS];
         UNROLLED for (int part = 0; part < PARTS; part++) {
-            Words sums[TOKENS][PANELS];
+            Words sums[TOKENS][JOINT_PANELS];
             UNROLLED for (int t = 0; t < TOKENS; t++) {
-                sums[t][0] = sums[t][1] = OFFSET ? broadcast(inputs[t].starts + part) : Words{};
+                const Words start = OFFSET ? broadcast(inputs[t].starts + part) : Words{};
+                UNROLLED for (int p = 0; p < JOINT_PANELS; p++) sums[t][p] = start;
             }
             UNROLLED for (int word = part * 8 / PARTS; word < (part + 1) * 8 / PARTS; word++) {
                 UNROLLED for (int t = 0; t < TOKENS; t++) {
                     const Words four = broadcast(inputs[t].bytes + 4 * word);
-                    UNROLLED for (int p = 0; p < PANELS; p++) {
+                    UNROLLED for (int p = 0; p < JOINT_PANELS; p++) {
                         sums[t][p] = Sums::add(sums[t][p], groups[p].weights[word], four);
                     }
                 }
             }
             UNROLLED for (int t = 0; t < TOKENS; t++) {
-                UNROLLED for (int p = 0; p < PANELS; p++) {
+                UNROLLED for (int p = 0; p < JOINT_PANELS; p++) {
                     const Floats sum = Sums::finish(sums[t][p]), scale = groups[p].scales[part];
                     scaled[t][p] = part ? fused(sum, scale, scaled[t][p]) : sum * scale;
                 }
             }
         }
         UNROLLED for (int t = 0; t < TOKENS; t++) {
-            UNROLLED for (int p = 0; p < PANELS; p++) {
-                Floats total = fused(scaled[t][p], splat(inputs[t].scale), totals[t][p]);
+            UNROLLED for (int p = 0; p < JOINT_PANELS; p++) {
+                Floats total = fused(scaled[t][p], splat(inputs[t].scale), totals[t * PANELS + p]);
                 if (HAS_MINIMUM) total = fused(groups[p].minimum, splat(inputs[t].sum), total);
-                totals[t][p] = total;
+                totals[t * PANELS + p] = total;
             }
         }
     }
 };
 
 struct FloatGroup {
-    static constexpr int COLUMNS = 8;
+    static constexpr int COLUMNS = 8, JOINT_PANELS = PANELS, JOINT_TOKENS = TILE;
 
     struct Input {
         float values[COLUMNS];
@@ -81,19 +84,18 @@ struct FloatGroup {
     static void prepare(const float* values, Input& input) { input = load<Input>(values); }
 
     template <int TOKENS>
-    static INLINED void apply(const FloatGroup* groups, const Input* inputs,
-                              Floats (*totals)[PANELS]) {
-        Floats sums[TOKENS][PANELS] = {};
+    static INLINED void apply(const FloatGroup* groups, const Input* inputs, Floats* totals) {
+        Floats sums[TOKENS][JOINT_PANELS] = {};
         UNROLLED for (int column = 0; column < COLUMNS; column++) {
             UNROLLED for (int t = 0; t < TOKENS; t++) {
                 const Floats value = splat(inputs[t].values[column]);
-                UNROLLED for (int p = 0; p < PANELS; p++) {
+                UNROLLED for (int p = 0; p < JOINT_PANELS; p++) {
                     sums[t][p] = fused(groups[p].weights[column], value, sums[t][p]);
                 }
             }
         }
         UNROLLED for (int t = 0; t < TOKENS; t++) {
-            UNROLLED for (int p = 0; p < PANELS; p++) totals[t][p] += sums[t][p];
+            UNROLLED for (int p = 0; p < JOINT_PANELS; p++) totals[t * PANELS + p] += sums[t][p];
         }
     }
 };

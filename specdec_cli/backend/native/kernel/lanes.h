@@ -39,13 +39,14 @@ INLINED void prefetch(uintptr_t address) {
 }
 
 // Calls `work.template run<SIZE>(first)` on whole tiles, then on what is left of `count`.
-template <class Work>
+template <int SIZE = TILE, class Work>
 INLINED void in_tiles(int count, Work&& work) {
+    static_assert(SIZE <= 4);
     int first = 0;
-    for (; first + TILE <= count; first += TILE) work.template run<TILE>(first);
-    if (count - first == 1) work.template run<1>(first);
-    if (count - first == 2) work.template run<2>(first);
-    if (count - first == 3) work.template run<3>(first);
+    for (; first + SIZE <= count; first += SIZE) work.template run<SIZE>(first);
+    if (SIZE > 1 && count - first == 1) work.template run<1>(first);
+    if (SIZE > 2 && count - first == 2) work.template run<2>(first);
+    if (SIZE > 3 && count - first == 3) work.template run<3>(first);
 }
 
 }  // namespace

@@ -89,10 +89,10 @@ struct Kernel {
     struct Application {
         const Group* groups;
         const Input* inputs;
-        Floats (*totals)[PANELS];
+        Floats* totals;
         template <int TOKENS>
         INLINED void run(int first) const {
-            Group::template apply<TOKENS>(groups, inputs + first, totals + first);
+            Group::template apply<TOKENS>(groups, inputs + first, totals + first * PANELS);
         }
     };
 
@@ -103,8 +103,8 @@ struct Kernel {
 
     __attribute__((flatten)) static void multiply(const Pass& pass) {
         const int tokens = pass.tokens;
-        Floats totals[MOST_TOKENS][PANELS];
-        for (int t = 0; t < tokens; t++) totals[t][0] = totals[t][1] = Floats{};
+        Floats totals[MOST_TOKENS * PANELS];
+        for (int t = 0; t < tokens; t++) totals[t * PANELS] = totals[t * PANELS + 1] = Floats{};
         const Input* inputs = reinterpret_cast<const Input*>(pass.inputs);
         const char* const strip = pass.packed;
         uintptr_t ahead = strip ? reinterpret_cast<uintptr_t>(strip) + PREFETCH_BYTES
@@ -121,18 +121,23 @@ struct Kernel {
                     prefetch(ahead + line - PREFETCH_AGAIN_BYTES);
                 }
                 ahead += PACKED_BYTES / GROUPS;
-                Group groups[PANELS];
-                UNROLLED for (int p = 0; p < PANELS; p++) formats[p].unpack(group, groups[p]);
-                in_tiles(tokens, Application{groups, inputs, totals});
+                UNROLLED for (int first = 0; first < PANELS; first += Group::JOINT_PANELS) {
+                    Group groups[Group::JOINT_PANELS];
+                    UNROLLED for (int p = 0; p < Group::JOINT_PANELS; p++) {
+                        formats[first + p].unpack(group, groups[p]);
+                    }
+                    in_tiles<Group::JOINT_TOKENS>(tokens,
+                                                  Application{groups, inputs, totals + first});
+                }
                 inputs += tokens;
             }
         }
         for (int t = 0; t < tokens; t++) {
             float* output = pass.outputs[t] + pass.first_row;
             if (pass.rows.count == STRIP_ROWS) {
-                std::memcpy(output, totals[t], sizeof totals[t]);
+                std::memcpy(output, totals + t * PANELS, STRIP_ROWS * sizeof(float));
             } else {
-                std::memcpy(output, totals[t], pass.rows.count * sizeof(float));
+                std::memcpy(output, totals + t * PANELS, pass.rows.count * sizeof(float));
             }
         }
     }
