@@ -8,13 +8,15 @@ from typing import Any
 from specdec_cli._errors import BadInput
 from specdec_cli.prompting.constraints import _gbnf
 from specdec_cli.prompting.constraints._keywords import DEFINITIONS
-from specdec_cli.prompting.constraints._schema import MAX_BYTES, CheckedSchema, Schema
+from specdec_cli.prompting.constraints._narrowing import Schema, close_objects
+from specdec_cli.prompting.constraints._schema import MAX_BYTES, CheckedSchema
 from specdec_cli.prompting.constraints._trial import TOO_COMPLEX, faults_of
 
 Grammar = dict[str, Any]  # An entry of llguidance's list of grammars.
 
 # One line, as json.dumps writes it: a model cannot loop on whitespace, and more text is forced.
 _LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+_UNSATISFIABLE = "Unsatisfiable schema: "
 _MOST_SUSPECTS = 200
 _SAMPLING_OPTION = re.compile(
     r"^[ \t]*[\w?!-]+[ \t]*\[[^\]\n]*?\b(stop|temperature|max_tokens)[ \t]*=", re.MULTILINE
@@ -33,14 +35,14 @@ def from_schemas(schemas: Mapping[str, object]) -> list[Grammar]:
         checked = CheckedSchema(schema, what)
         # Closed objects could seem to exclude each other in a `oneOf` where open ones overlap.
         trials.append(serialised(_json(checked.root)))
-        checked.close_objects()
+        close_objects(checked.nodes)
         grammars.append(_json(checked.root))
         trials.append(serialised(grammars[-1]))
     faults = faults_of(*trials) if trials else ()
     for what, as_given, closed in zip(schemas, faults[::2], faults[1::2], strict=True):
         if fault := as_given or closed:
             checked = CheckedSchema(schemas[what], what)
-            raise checked.refusal(_place_of(fault, checked), _explained(fault))
+            raise checked.refusal(*_place_and_cause(fault, checked))
     return grammars
 
 
@@ -73,10 +75,11 @@ def _json(schema: Schema) -> Grammar:
     return {"json_schema": {**schema, "x-guidance": _LAYOUT}}
 
 
-def _place_of(fault: str, checked: CheckedSchema) -> str:
+def _place_and_cause(fault: str, checked: CheckedSchema) -> tuple[str, str]:
     """llguidance names no place, so find the innermost subschema that has the fault by itself."""
-    if fault == TOO_COMPLEX:
-        return ""
+    cause = _explained(fault)
+    if fault == TOO_COMPLEX or "too large" in cause:
+        return "", cause
     shared = {key: checked.root[key] for key in DEFINITIONS if key in checked.root}
     # A part that leans on another is tried late, or it would be blamed for the other's fault.
     parts = [(at, part) for at, part in checked.parts() if at and set(part) - {"type", "$ref"}]
@@ -86,13 +89,12 @@ def _place_of(fault: str, checked: CheckedSchema) -> str:
         for at, part in parts[:_MOST_SUSPECTS]
     }
     faults = faults_of.__wrapped__(*suspects.values()) if suspects else ()
-    cause = _explained(fault)
-    found = (at for at, own in zip(suspects, faults, strict=True) if own and _gist(own) in cause)
-    return next(found, "")
-
-
-def _gist(fault: str) -> str:
-    return _explained(fault).removeprefix("Unsatisfiable schema: ")
+    for at, own in zip(suspects, faults, strict=True):
+        # A required property passes its fault up under its own name.
+        passed_up = own.startswith(_UNSATISFIABLE) and f"'{at.rpartition('/')[2]}'" in fault
+        if own and (passed_up or _explained(own).removeprefix(_UNSATISFIABLE) in cause):
+            return at, _explained(own)
+    return "", cause
 
 
 def _explained(fault: str) -> str:

@@ -12,6 +12,10 @@ SCHEMA_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
 DEFINITIONS = ("$defs", "definitions")
 SCHEMA_MAPS = ("properties", "patternProperties", *DEFINITIONS)
 
+ANNOTATIONS = {
+    *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
+    *("$id", "$schema", "$comment"),
+}
 UNENFORCEABLE = {
     *("not", "if", "then", "else", "contains", "minContains", "maxContains", "uniqueItems"),
     *("propertyNames", "dependencies", "dependentRequired", "dependentSchemas"),
@@ -26,6 +30,20 @@ IDLE: dict[str, tuple[object, ...]] = {
 
 FORMATS = ("date", "time", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "uri")
 FORMATS_ENFORCED = (*FORMATS, "uuid")
+_UUID = "X{8}-X{4}-VX{3}-[89ab]X{3}-X{12}".replace("X", "[0-9a-f]")
+_YEAR = r"([1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])"
+_FOURTH = "(0[48]|[2468][048]|[13579][26])"
+_DAY = r"((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
+_DATE = rf"({_YEAR}-{_DAY}|(\d\d{_FOURTH}|{_FOURTH}00)-02-29)"
+_MINUTE = r"([01]\d|2[0-3]):[0-5]\d"
+_TIME = rf"{_MINUTE}:[0-5]\d(\.\d{{1,9}})?(Z|[+-]{_MINUTE})"
+# Formats of pydantic's own, and those where llguidance allows days and seconds that never were.
+PATTERNS = {
+    **{f"uuid{version}": f"^{_UUID.replace('V', version)}$" for version in "12345678"},
+    "date": f"^{_DATE}$",
+    "time": f"^{_TIME}$",
+    "date-time": f"^{_DATE}T{_TIME}$",
+}
 # Hints to a program, which any text or number meets.
 FORMATS_ANNOTATING = ("password", "path", "binary", "float", "double", "int32", "int64")
 

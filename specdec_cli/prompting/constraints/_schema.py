@@ -9,15 +9,17 @@ from urllib.parse import unquote
 
 from specdec_cli._errors import BadInput
 from specdec_cli.prompting.constraints import _keywords as keywords
+from specdec_cli.prompting.constraints._narrowing import (
+    LARGEST_EXACT,
+    Schema,
+    resolve_tagged_unions,
+    tighten_bounds,
+)
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 64
 _MISSPELT = 0.87  # How alike a word must be to a keyword to be taken for a slip.
-_COMBINING = ("allOf", "anyOf", "oneOf", "$ref")
-_OBJECT_SHAPE = ("properties", "patternProperties", "additionalProperties", "required")
-_ALSO_SHAPING = ("minProperties", "items", "prefixItems", "enum", "const")
-
-Schema = dict[str, Any]
+_MOST_UNKNOWN = 500  # Words that are compared with the keywords.
 
 
 class CheckedSchema:
@@ -26,10 +28,18 @@ class CheckedSchema:
     def __init__(self, schema: object, what: str) -> None:
         self._what = what
         self._check_size(schema)
-        self._nodes: dict[str, Schema | bool] = {}  # By JSON pointer, the innermost first.
+        self.nodes: dict[str, Schema | bool] = {}  # By JSON pointer, the innermost first.
+        self._unknown: dict[str, None] = {}
         root = self._clean(schema, "", rebased=False)
+        if root == {} and self._unknown:
+            raise self.refusal(
+                "",
+                f"it has no keyword, only {', '.join(self._unknown):.80}. An object is described "
+                'as {"type": "object", "properties": {"name": {"type": "string"}}}.',
+            )
         self.root: Schema = root if isinstance(root, dict) else {"allOf": [root]}
         self._check_references()
+        resolve_tagged_unions(self.nodes)
 
     def refusal(self, pointer: str, cause: str) -> BadInput:
         place = f"{pointer:.200}" if pointer else "its root"
@@ -37,23 +47,7 @@ class CheckedSchema:
 
     def parts(self) -> Iterator[tuple[str, Schema]]:
         """Each subschema with its pointer, the innermost first."""
-        return ((at, node) for at, node in self._nodes.items() if isinstance(node, dict))
-
-    def close_objects(self) -> None:
-        """Allow only the listed properties where the schema is silent about others.
-
-        A model would add some without end. Where schemas are combined, one may list what
-        another leaves out, so nothing is closed.
-        """
-        nodes = [node for _, node in self.parts()]
-        if any(map(_combines, nodes)):
-            return
-        for node in nodes:
-            listed = node.get("properties")
-            if listed is None or "patternProperties" in node or "minProperties" in node:
-                continue
-            if set(node.get("required", ())) <= set(listed):
-                node.setdefault("additionalProperties", False)
+        return ((at, node) for at, node in self.nodes.items() if isinstance(node, dict))
 
     def _check_size(self, schema: object) -> None:
         level, count = [schema], 0
@@ -77,7 +71,7 @@ class CheckedSchema:
 
     def _clean(self, node: object, pointer: str, *, rebased: bool) -> Schema | bool:
         if isinstance(node, bool):
-            self._nodes[pointer] = node
+            self.nodes[pointer] = node
             return node
         if not isinstance(node, dict):
             raise self.refusal(pointer, "a schema must be an object, true or false.")
@@ -101,11 +95,22 @@ class CheckedSchema:
                 ]
             elif key in keywords.ONE_SCHEMA:
                 kept[key] = self._clean(value, at, rebased=rebased)
+            elif key == "format" and str(value) in keywords.PATTERNS and "pattern" not in node:
+                kept["pattern"] = keywords.PATTERNS[value]
             elif self._constrains(str(key), value, at):
                 kept[key] = value
         if rebased and "$ref" in kept:
             raise self.refusal(f"{pointer}/$ref", "an inner $id changes its meaning. Remove that.")
-        self._nodes[pointer] = kept
+        if kept.get("minProperties", 0) > len(set(kept.get("required", ()))) + 1:
+            raise self.refusal(
+                f"{pointer}/minProperties",
+                "a model could meet minProperties by repeating a name. List names in required.",
+            )
+        tighten_bounds(kept)
+        for key in ("const", "enum", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"):
+            if _is_too_large(kept.get(key)):
+                raise self.refusal(f"{pointer}/{key}", "numbers beyond 2^53 cannot be enforced.")
+        self.nodes[pointer] = kept
         return kept
 
     def _constrains(self, key: str, value: Any, at: str) -> bool:
@@ -117,8 +122,11 @@ class CheckedSchema:
             )
         if key not in keywords.VALUES:
             # To JSON Schema an unknown keyword is an annotation, but a slip is not meant as one.
-            if meant := _keyword_like(key):
+            if key in keywords.ANNOTATIONS or key.startswith("x-") or key in self._unknown:
+                return False
+            if len(self._unknown) < _MOST_UNKNOWN and (meant := _keyword_like(key)):
                 raise self.refusal(at, f"{key:.40} is no keyword. Did you mean {meant}?")
+            self._unknown[key] = None
             return False
         fits, expected = keywords.VALUES[key]
         if not fits(value):
@@ -141,25 +149,23 @@ class CheckedSchema:
                 raise self.refusal(
                     at, f"{reference!r:.80} is remote, and nothing is fetched. Put it under $defs."
                 )
-            if unquote(reference[1:]) not in self._nodes and reference[1:] not in anchors:
-                raise self.refusal(at, f"there is no schema at {reference!r:.80}. See to $defs.")
-
-
-def _combines(node: Schema) -> bool:
-    """Whether more than one schema describes the same value."""
-    if len(node.get("allOf", ())) > 1:
-        return True
-    shapes = any(key in node for key in (*_OBJECT_SHAPE, *_ALSO_SHAPING))
-    return shapes + sum(key in node for key in _COMBINING) > 1
+            if unquote(reference[1:]) not in self.nodes and reference[1:] not in anchors:
+                raise self.refusal(
+                    at, f"there is no schema at {reference!r:.80}. Define it under $defs."
+                )
 
 
 def _keyword_like(word: str) -> str | None:
-    if word in ("title", "description", "default", "$id", "$schema") or word.startswith("x-"):
-        return None
     plain = re.sub(r"[^a-z]", "", word[:40].lower())
     known = {keyword.lower().lstrip("$"): keyword for keyword in keywords.KNOWN}
     close = difflib.get_close_matches(plain, known, 1, _MISSPELT)
     return known[close[0]] if close else None
+
+
+def _is_too_large(value: object) -> bool:
+    if isinstance(value, int | float):
+        return abs(value) > LARGEST_EXACT
+    return any(map(_is_too_large, _contents(value)))
 
 
 def _contents(value: object) -> list[object]:

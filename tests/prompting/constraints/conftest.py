@@ -50,6 +50,7 @@ class Enforced:
         chance, answer = random.Random(seed), self.vocabulary.encode(begun)
         closers = {256, *b'"]},', self.vocabulary.ids[b'"}']}
         while answer[-1:] != [256]:
+            assert len(answer) < 2000
             allowed = self.allowed(answer)
             closing = [token for token in allowed if token in closers]
             answer.append(chance.choice(closing if closing and chance.random() < 0.3 else allowed))
