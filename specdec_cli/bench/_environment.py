@@ -46,10 +46,13 @@ PLACEMENT_SETTINGS = (
 def describe_workload(
     settings: Settings, prompts: Sequence[Prompt], source: str, runs: int
 ) -> dict[str, Any]:
+    values = settings.model_dump(
+        mode="json", include={*WORKLOAD_SETTINGS, *PLACEMENT_SETTINGS, "kernels"}
+    )
+    # Scripts read these as numbers. The environment's `device` says where the layers went.
+    values |= {key: -1 for key in ("gpu_layers", "draft_gpu_layers") if values[key] == "auto"}
     return {
-        "settings": settings.model_dump(
-            mode="json", include={*WORKLOAD_SETTINGS, *PLACEMENT_SETTINGS, "kernels"}
-        ),
+        "settings": values,
         "runs": runs,
         "prompts": {
             "source": source,

@@ -117,10 +117,10 @@ def generate(
         if prompts:
             from specdec_cli.config._prompt_set import read_prompt_set
 
-            entries = list(read_prompt_set(prompts, reporter))
+            entries = read_prompt_set(prompts, reporter)
             from specdec_cli.commands._many_answers import answer_all
 
-            answer_all(job, entries)
+            answer_all(job, entries, prompts)
         else:
             question = read_prompt(
                 prompt, files, messages, reporter, strict=strict, verbatim=verbatim

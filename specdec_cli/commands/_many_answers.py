@@ -1,14 +1,16 @@
 """`generate --prompts`: one load, and a JSON line for each prompt."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 from specdec_cli._errors import CheckFailed, SpecdecError
+from specdec_cli._reporter import SilentReporter
 from specdec_cli.commands._answering import failure_of, run_answer
 from specdec_cli.commands._job import Job
-from specdec_cli.config._prompt_set import Entry
+from specdec_cli.config._prompt_set import Entry, read_prompt_set
 from specdec_cli.display._console import error_fields, print_aside, print_json
 from specdec_cli.display._result import result_fields
 from specdec_cli.engine._constraints import check_constraint
@@ -17,9 +19,12 @@ from specdec_cli.engine._files import ModelFiles
 from specdec_cli.engine._generation import Generation
 from specdec_cli.engine._session import Session, open_session, room_for
 from specdec_cli.prompting._messages import with_answer
+from specdec_cli.prompting._sources import STDIN
+
+_COUNTED_BYTES = 4 << 20
 
 
-def answer_all(job: Job, entries: Sequence[Entry]) -> None:
+def answer_all(job: Job, entries: Iterable[Entry], source: Path) -> None:
     settings = job.flags.settings()
     files = ModelFiles(settings, [settings], job.reporter)
     defaults = with_model_defaults(settings, files).model_dump(exclude_unset=True)
@@ -27,9 +32,10 @@ def answer_all(job: Job, entries: Sequence[Entry]) -> None:
     progress = (
         nullcontext(lambda amount: None)
         if sys.stdout.isatty()
-        else job.reporter.task(f"Answering {len(entries)} prompts", len(entries))
+        else job.reporter.task("Answering", _count(source))
     )
-    failed, cut_off = [], 0
+    answered = failed = cut_off = 0
+    first_failure = ""
     with open_session(files, room_for(files, 0, settings)) as session, progress as advance:
         for entry in entries:
             line: dict[str, Any] = {"index": entry.index}
@@ -39,8 +45,10 @@ def answer_all(job: Job, entries: Sequence[Entry]) -> None:
                 _answer_into(line, job, session, entry, defaults)
             except SpecdecError as error:
                 line |= error_fields(str(error), error.exit_code)
-                failed.append(f"index {entry.index}: {error}")
+                failed += 1
+                first_failure = first_failure or f"index {entry.index}: {error}"
             else:
+                answered += 1
                 turns = [line, *line.get("follow_ups", [])]
                 cut_off += any(each["finish_reason"] in ("length", "context") for each in turns)
             print_json(line)
@@ -48,9 +56,16 @@ def answer_all(job: Job, entries: Sequence[Entry]) -> None:
     if cut_off:
         job.reporter.notice(f"{cut_off} of the answers stopped at a limit; see finish_reason.")
     if failed:
-        raise CheckFailed(f"{len(failed)} of {len(entries)} prompts failed, first {failed[0]}")
+        raise CheckFailed(f"{failed} of {answered + failed} prompts failed, first {first_failure}")
     if not job.output.quiet:
-        print_aside(f"Answered {len(entries)} of {len(entries)} prompts.")
+        print_aside(f"Answered {answered} of {answered} prompts.")
+
+
+def _count(source: Path) -> int | None:
+    """For the time left. A pipe can be read only once, and a large file is not worth it."""
+    if source == STDIN or not source.is_file() or source.stat().st_size > _COUNTED_BYTES:
+        return None
+    return sum(1 for _ in read_prompt_set(source, SilentReporter()))
 
 
 def _answer_into(

@@ -84,3 +84,5 @@ def pair_facts(pair: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
     unbroken = len(widths) > 2 and widths[-1] - widths[0] == len(widths) - 1
     listed = f"{widths[0]} to {widths[-1]}" if unbroken else ", ".join(map(str, widths))
     yield "Bit-exact", f"yes, for batches of {listed} tokens" if widths else "no"
+    if (padding := (pair.get("padding_cost") or 1) - 1) >= 0.01:
+        yield "Padding", f"a plain step takes {padding:.0%} longer"

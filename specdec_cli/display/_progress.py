@@ -31,6 +31,8 @@ def _status(task: Task) -> str:
         parts.append(f"{task.percentage:.0f}%{size}")
     elif in_bytes:
         parts.append(filesize.decimal(int(task.completed)))
+    elif task.completed:
+        parts.append(f"{task.completed:.0f} done")
     if task.time_remaining:
         parts.append(f"{timedelta(seconds=int(task.time_remaining))} left")
     else:

@@ -1,6 +1,8 @@
 """`generate --prompts`."""
 
 import json
+import select
+import subprocess
 
 PREFIX = "A shared opening that is read once. " * 8
 
@@ -13,7 +15,7 @@ def answers(specdec, pair, tmp_path, lines, *flags, code=0):
 
 def test_each_line_is_what_a_run_of_its_own_gives(specdec, pair, tmp_path):
     flags = ("-n", 20, "--temp", 0.8, "--seed", 3)
-    records = [{"id": "a", "prompt": PREFIX + "One?"}, {"prompt": PREFIX + "Two?"}]
+    records = [{"id": "a", "prompt": PREFIX + "The first?"}, {"prompt": PREFIX + "Two?"}]
     (first, second), _ = answers(specdec, pair, tmp_path, map(json.dumps, records), *flags)
     alone = specdec.json("generate", PREFIX + "Two?", *pair, *flags)
     assert (first["index"], first["id"], second["index"]) == (0, "a", 1)
@@ -46,3 +48,12 @@ def test_strict_fails_a_cut_off_answer_and_keeps_its_text(specdec, pair, tmp_pat
 
 def test_a_prompt_beside_the_set_is_refused(specdec, hub, tmp_path):
     assert "--system" in specdec("generate", "Hi", "--prompts", tmp_path / "set.jsonl", code=2)[1]
+
+
+def test_a_pipe_is_answered_as_it_comes(specdec, pair):
+    arguments = ("generate", "--prompts", "-", *pair, "-n", 3)
+    with specdec.start(*arguments, stdin=subprocess.PIPE, bufsize=0) as process:
+        for index in range(2):
+            process.stdin.write(b'{"prompt": "Hi"}\n')
+            assert select.select([process.stdout], [], [], 60)[0]
+            assert json.loads(process.stdout.readline())["index"] == index
