@@ -32,7 +32,6 @@ def report(*, models: ModelOptions, draft: Draft = None, output: OutputOptions) 
     from specdec_cli.display._report import failure_section
 
     settings = settings_from(models, draft=draft, defaults={"seed": 0})
-    settings = settings.changed(max_tokens=_TOKENS)
     scrub = scrubber([*settings.target, *settings.draft], settings.rpc)
     sections: list[str] = []
 
@@ -69,6 +68,7 @@ def _sections(settings: "Settings", reporter: Reporter, scrub: "Scrub") -> Itera
     )
     yield _report.models_section(check_models(settings, reporter), scrub)
 
+    settings = settings.changed(max_tokens=_TOKENS)
     files = ModelFiles(settings, [settings], reporter)
     prompts = load_prompts(None, _PROMPTS)
     schedule = Schedule([settings], prompts, "the built-in suite", _RUNS).completed_by(files)

@@ -129,10 +129,13 @@ def _as_json(tuning: "Tuning") -> dict[str, Any]:
 
 def _found(settings: "Settings", reporter: Reporter) -> list[tuple[str, ...]]:
     from specdec_cli.config._catalogue import drafts_on_disk, drafts_to_download
-    from specdec_cli.engine._files import find_files
+    from specdec_cli.engine._files import OWN_HEAD, find_files
+    from specdec_cli.models.gguf._heads import own_head
 
     target, own = find_files(settings, [settings], reporter)
     drafts = [*own, *drafts_on_disk(target, besides=own.values())]
+    if own_head(target) and OWN_HEAD not in drafts:
+        drafts.append(OWN_HEAD)
     can_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
     for sources in [] if settings.offline else drafts_to_download(target):
         if not can_ask:

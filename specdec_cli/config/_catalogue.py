@@ -8,13 +8,15 @@ from typing import Any
 
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import SilentReporter
-from specdec_cli.config._pairs import check_pair, same_family
+from specdec_cli.config._pairs import same_family
 from specdec_cli.config._profile_format import names_draft_file
 from specdec_cli.config._profiles import Profile, list_profiles, load_profile
 from specdec_cli.config._settings import Settings
 from specdec_cli.models._inventory import stored_models
 from specdec_cli.models._resolve import Role, check_sources, on_disk
 from specdec_cli.models.gguf._header import Header, read_header
+from specdec_cli.models.gguf._heads import misfit
+from specdec_cli.models.gguf._pairing import difference
 
 Sources = tuple[str, ...]
 
@@ -52,7 +54,7 @@ def describe(profile: Profile) -> dict[str, Any]:
 
 
 def drafts_on_disk(target: Header, besides: Iterable[Header]) -> list[Sources]:
-    """The smallest few that pair with the target: beside it, converted, or downloaded."""
+    """The smallest few models and heads that fit the target, beside it or in the caches."""
     paths = [
         *(on_disk(sources, "draft") for _, sources in _profile_drafts()),
         *target.path.parent.glob("*.gguf"),
@@ -62,8 +64,9 @@ def drafts_on_disk(target: Header, besides: Iterable[Header]) -> list[Sources]:
     for path in filter(None, paths):
         with suppress(BadInput, OSError):
             if path.stat().st_size < _LARGEST_DRAFT_SHARE * target.size_bytes:
-                check_pair(target, draft := read_header(path))
-                found.setdefault(draft.fingerprint, draft)
+                draft = read_header(path, head_allowed=True)
+                if not (difference(target, draft) or (draft.head_only and misfit(target, draft))):
+                    found.setdefault(draft.fingerprint, draft)
     for known in besides:
         found.pop(known.fingerprint, None)
     smallest = sorted(found.values(), key=lambda draft: draft.size_bytes)[:_MOST_DRAFTS]

@@ -35,8 +35,13 @@ def grids(report: Report) -> list[Grid]:
 
 def relative_costs(report: Report) -> dict[int, float]:
     """The cost of verifying n tokens against 1."""
-    curve = report.verify_seconds_by_width
+    curve = thinned(report.verify_seconds_by_width)
     return {width: seconds / curve[1] for width, seconds in curve.items()} if curve.get(1) else {}
+
+
+def thinned(curve: Mapping[int, float]) -> dict[int, float]:
+    """Enough of a cost curve to show its shape: the narrow calls, then every fourth width."""
+    return {n: cost for n, cost in curve.items() if n <= 8 or n % 4 == 0 or n == max(curve)}
 
 
 def facts(report: Report) -> dict[str, str]:

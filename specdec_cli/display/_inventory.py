@@ -5,6 +5,7 @@ from typing import Any
 
 from rich.filesize import decimal
 
+from specdec_cli.display._bench_tables import thinned
 from specdec_cli.display._console import stdout_console
 from specdec_cli.display._tables import facts, table
 
@@ -31,7 +32,7 @@ def print_checkup(checkup: Mapping[str, Any]) -> None:
         facts([*machine_facts(checkup), *_folders(checkup), *(pair_facts(pair) if pair else ())])
     )
     if pair:
-        curve = pair["cost_curve"]
+        curve = thinned(pair["cost_curve"])
         rows = (
             (
                 width,

@@ -7,7 +7,7 @@ from typing import Any
 
 from specdec_cli.bench._report import Report
 from specdec_cli.display._bench_exports import as_markdown
-from specdec_cli.display._bench_tables import Grid
+from specdec_cli.display._bench_tables import Grid, thinned
 from specdec_cli.display._inventory import machine_facts, pair_facts
 from specdec_cli.display._markdown import document, escaped, fact_list, table
 from specdec_cli.display._private import Scrub
@@ -21,7 +21,8 @@ def machine_section(checkup: Mapping[str, Any], scrub: Scrub) -> str:
 
 
 def models_section(pair: Mapping[str, Any], scrub: Scrub) -> str:
-    costs = ", ".join(f"{n}: {seconds * 1e3:.1f}" for n, seconds in pair["cost_curve"].items())
+    curve = thinned(pair["cost_curve"])
+    costs = ", ".join(f"{width}: {seconds * 1e3:.1f}" for width, seconds in curve.items())
     facts = [*pair_facts(pair), ("Milliseconds for a call, by its tokens", costs)]
     return document(["### Models", _scrubbed(facts, scrub)])
 

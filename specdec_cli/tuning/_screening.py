@@ -39,7 +39,7 @@ def screen(
     replayed_plain = _replayed(session, plain, recording)
     candidates = []
     for arm in arms:
-        if arm.uses_draft_model and arm.draft not in session.files.drafts:
+        if arm.draft in session.files.heads:
             # A head reads the target's hidden states, which no recording holds.
             gain = speedup(*race(session, [arm, plain], [prompt for prompt, _ in recording], 1))
         else:
