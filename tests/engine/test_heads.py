@@ -19,6 +19,7 @@ from specdec_cli.engine._files import ModelFiles
 from specdec_cli.engine._session import open_session
 from tests.engine.test_session import assert_as_fresh, cancel_in_the_prompt, text
 from tests.support.sessions import loaded
+from tests.support.stand_in_gpus import SimulatedCuda
 from tests.support.tiny_heads import (
     counting,
     dflash,
@@ -216,9 +217,13 @@ def test_a_head_with_another_vocabulary_is_refused(tmp_path, written, cause):
         pass
 
 
-def test_a_head_may_lack_the_target_s_padding_tokens(tmp_path):
+def test_a_head_with_its_own_output_may_lack_the_target_s_padding_tokens(tmp_path):
     target = write_tiny_model(tmp_path / "m.gguf", extra_vocab=8, favour=270)
-    head = dflash(layers=(0, 1)).write(tmp_path / "head.gguf")
+    borrowing = dflash(layers=(0, 1))
+    head = borrowing.write(tmp_path / "borrowing.gguf")
+    with pytest.raises(BadInput, match="272 tokens"), loaded(target, head):
+        pass
+    head = changed(borrowing, {"output": llama().tensors["output"]}).write(tmp_path / "head.gguf")
     with loaded(target, head, draft_tokens=3, lookup=False, **SMALL) as generate:
         tally = generate(counting(9))
     assert tally.tokens == [270] * 12
@@ -235,3 +240,54 @@ def test_doctor_names_a_head_and_its_cost(tmp_path, kind, name):
     assert found["call_seconds"] > 0
     assert dict(pair_facts(pair))["Head"].startswith(f"{name}, in")
     assert pair["memory"]["weights_bytes"] == sum(f.stat().st_size for f in tmp_path.glob("*.gguf"))
+
+
+def sliding(head):
+    return changed(head, attention__sliding_window=24, attention__sliding_window_pattern=[True] * 2)
+
+
+OTHER_SHAPES = {
+    "M-RoPE": (qwen35(head=False), changed(dflash(), rope__dimension_sections=[16, 0, 0, 0])),
+    "a sliding window": (llama(), sliding(dflash())),
+    "causal masks": (llama(), changed(dflash(), attention__causal=True)),
+    "a shared cache": (changed(gemma4(), attention__shared_kv_layers=2), gemma4_assistant()),
+    "layers past a shared cache": (changed(gemma4(), attention__shared_kv_layers=2), eagle3()),
+}
+
+
+@pytest.mark.parametrize("shape", OTHER_SHAPES)
+def test_heads_and_targets_of_other_published_shapes(tmp_path, shape):
+    target, head = OTHER_SHAPES[shape]
+    pair = target.write(tmp_path / "target.gguf"), head.write(tmp_path / "head.gguf")
+    with loaded(*pair, threads=1, draft_tokens=5, lookup=False, max_tokens=31) as generate:
+        tally = generate(counting(40))
+    assert tally.tokens == counting(71)[40:]
+    assert tally.total.accepted == tally.total.drafted == 25
+
+
+def test_a_head_follows_a_target_that_rolls_back_by_replaying(tmp_path):
+    target = write_tiny_model(tmp_path / "m.gguf", "hybrid")
+    head = eagle3(noise=1, layers=(0, 1, 1)).write(tmp_path / "head.gguf")
+    with loaded(target, head, draft_tokens=3, lookup=False, **SMALL) as generate:
+        rounds = list(generate.session.generate(counting(40), generate.settings.request))
+        assert Tally.of(rounds).tokens == generate(counting(40), draft="none").tokens
+    assert all(each.guesses for each in rounds[1:-1])
+
+
+@pytest.mark.parametrize("kind", ["mtp", "assistant"])
+def test_a_gpu_s_padding_does_not_reach_the_head(tmp_path, monkeypatch, kind):
+    SimulatedCuda(monkeypatch)
+    values = {"threads": 1, "draft_tokens": 3, "lookup": False, "max_tokens": 41}
+    with loaded(*write_pair(tmp_path, kind), **values) as generate:
+        assert generate.session.target.exact_widths[0] > 4
+        tally = generate(counting(40))
+    assert tally.total.accepted == tally.total.drafted == 30
+
+
+@pytest.mark.parametrize("kind", ["mtp", "dflash"])
+def test_a_head_guesses_under_a_grammar(tmp_path, kind):
+    values = {"threads": 1, "max_tokens": 30, "grammar": 'root ::= ([a-z] "-1-")+', "raw": True}
+    with loaded(*write_pair(tmp_path, kind), draft_tokens=9, **values) as generate:
+        tally = generate(counting(40))
+        assert tally.tokens == generate(counting(40), draft="none").tokens
+    assert tally.total.accepted > 15

@@ -10,6 +10,7 @@ import numpy as np
 from specdec_cli._errors import BadInput
 from specdec_cli.backend._calibration_cache import Calibration, CalibrationCache
 from specdec_cli.backend._context import CHUNK, Context
+from specdec_cli.backend._cores import idle_cores
 from specdec_cli.backend._kernels import BY_NAME, NATIVE
 from specdec_cli.backend._model import LlamaModel
 from specdec_cli.backend._weights import Weights
@@ -21,7 +22,9 @@ from specdec_cli.decoding._sampling import Logits
 
 _DEPTH = 72  # Attention changes kernel at 64 rows.
 _WIDTHS = (1, 2, 3, 5, 8, 1)
-_TIMED_ROUNDS = 6
+_TIMED_ROUNDS = 8
+_UNDISTURBED_SHARE = 0.8  # Of the threads' cores, those that a quiet machine has idle.
+_RETIMINGS = 2
 
 
 def calibrate_head(
@@ -32,9 +35,14 @@ def calibrate_head(
     library = kernels == NATIVE.name and native.identity()
     partner = (target.file.fingerprint, str(target.placement), target.mapped)
     cache = CalibrationCache(weights, threads, ("head", partner, kernels, widths, library))
-    if not (measured := cache.read()):
-        cache.write(measured := _measure(weights, target, calibration, threads))
-    # They are kept as shares of the target's call, which a busy machine slows alike.
+    measured = cache.read()
+    if not measured or (measured.retimings and idle_cores() > _UNDISTURBED_SHARE * threads):
+        tries = measured.retimings - 1 if measured else _RETIMINGS
+        # On a busy machine a head can seem too dear ever to be called, and so to be timed again.
+        busy = not target.placement.devices and idle_cores() <= _UNDISTURBED_SHARE * threads
+        measured = replace(_measure(weights, target, calibration, threads), retimings=busy * tries)
+        cache.write(measured)
+    # They are kept as shares of the target's call, and so follow it when that is timed again.
     shares, unit = measured.costs, calibration.costs.by_width[1]
     costs = Costs({1: unit * shares.by_width[1]}, prefill_per_token=unit * shares.prefill_per_token)
     return replace(measured, costs=costs)

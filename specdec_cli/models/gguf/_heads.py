@@ -77,7 +77,7 @@ def _assistant(target: Header, head: Header) -> Iterator[str]:
     if target.architecture != "gemma4":
         yield f"it is for a gemma4 model, and the target is {target.architecture}"
     yield from _same_width(target, _value(head, "embedding_length_out"))
-    yield from _borrowed_vocabulary(target, head)
+    yield from _borrowed_vocabulary(target, head, output=False)
     # Its sliding layers read the cache of the target's last layer but one; the others, the last.
     shared = {_cache_shape(target, target.layers - back) for back in (1, 2)}
     ordered = [_slides(target, target.layers - back) for back in (2, 1)] == [True, False]
@@ -134,11 +134,12 @@ def _borrowed_matrices(target: Header, head: Header) -> Iterator[str]:
     if not (embedding and has_output):
         if width != _value(target, "embedding_length"):
             yield f"it borrows the target's embeddings or output matrix, which are not {width} wide"
-        yield from _borrowed_vocabulary(target, head)
+        yield from _borrowed_vocabulary(target, head, output=not has_output)
 
 
-def _borrowed_vocabulary(target: Header, head: Header) -> Iterator[str]:
-    if len(head.tokens) > len(target.tokens):
+def _borrowed_vocabulary(target: Header, head: Header, *, output: bool) -> Iterator[str]:
+    # llama.cpp cuts logits into rows by the head's vocabulary, whichever matrix made them.
+    if len(head.tokens) > len(target.tokens) or (output and len(head.tokens) < len(target.tokens)):
         yield (
             f"it borrows the target's matrices, which have {len(target.tokens):,} tokens "
             f"and not {len(head.tokens):,}"
