@@ -1,6 +1,8 @@
 """YAML without its guesses: scalars stay text, keys know their lines, and size is bounded."""
 
+import io
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import yaml
@@ -8,7 +10,7 @@ import yaml
 from specdec_cli._errors import BadInput
 
 MAX_DEPTH = 32
-MAX_ITEMS = 100_000  # In one list or mapping.
+MAX_ITEMS = 50_000  # In one list or mapping.
 MAX_VALUES = 1_000_000
 MAX_ALIAS_EXPANSION = 10_000_000  # In characters; each value counts as _VALUE_WEIGHT more.
 _VALUE_WEIGHT = 10
@@ -31,16 +33,29 @@ class Unquoted(str):
     """A scalar that its writer may have meant as a number or a boolean."""
 
 
-def load_yaml(text: str, name: str) -> Any:
+class _Feed(io.StringIO):
+    """Takes text only as the parser asks, so that a limit ends the reading too, and keeps it."""
+
+    def __init__(self, pieces: Iterable[str]) -> None:
+        super().__init__()
+        self._pieces = iter(pieces)
+
+    def read(self, size: int | None = None) -> str:
+        self.write(piece := next(self._pieces, ""))
+        return piece
+
+
+def load_yaml(source: str | Iterable[str], name: str) -> Any:
     """Mappings, lists and strings; None only for an empty or null value."""
+    feed = _Feed([source] if isinstance(source, str) else source)
     try:
-        return _Loader(text, name).document()
+        return _Loader(feed, name).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise BadInput(
-            f"{name}, line {line}: not valid YAML: {error.problem}. {_advice(text, line)}"
-        ) from None
+        advice = _advice(feed.getvalue(), line)
+        raise BadInput(f"{name}, line {line}: not valid YAML: {error.problem}. {advice}") from None
     except (yaml.YAMLError, UnicodeError, ValueError):
+        text = feed.getvalue()
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)
         line = text.count("\n", 0, found.start() if found else 0) + 1
         if found and "\ud800" <= found[0] <= "\udfff":
@@ -98,8 +113,8 @@ class _PythonComposer(yaml.composer.Composer):
 class _Loader(_PythonComposer, _Base):  # type: ignore[misc]
     DEFAULT_SCALAR_TAG = "untagged"
 
-    def __init__(self, text: str, name: str) -> None:
-        _Base.__init__(self, text)
+    def __init__(self, feed: _Feed, name: str) -> None:
+        _Base.__init__(self, feed)
         _PythonComposer.__init__(self)
         self._name = name
         self._depth = self._values = self._expansion = 0
@@ -133,6 +148,7 @@ class _Loader(_PythonComposer, _Base):  # type: ignore[misc]
         self._depth += 1
         node = super().compose_node(parent, index)
         self._depth -= 1
+        node.end_mark = node.start_mark  # Marks are most of a node's memory.
         return node
 
     def construct_scalar(self, node: Any) -> str | None:

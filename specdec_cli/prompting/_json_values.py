@@ -1,8 +1,8 @@
 """One JSON value after another, going on after one that is broken."""
 
+import io
 import json
 import re
-from collections import deque
 from collections.abc import Iterator
 
 from specdec_cli._errors import BadInput
@@ -12,79 +12,80 @@ MAX_BYTES = 32 * 2**20  # For what has to be read as a whole.
 TOO_LARGE = f"over the limit of {MAX_BYTES // 2**20} MiB. Use JSON with one record a line."
 EXAMPLE = '{"prompt": "Name three rivers.", "category": "qa"}'
 _NEXT_VALUE = re.compile(r"[^\s\ufeff]")  # Joined files keep a byte order mark each.
-_INSIDE_RECORD = re.compile(r'\s*[}\]]|\s+(?!\s|\{"(?!role|from))')
+# A record's later lines are indented, or close it. An indented record starts with its key.
+_INSIDE_RECORD = re.compile(r'[ \t]*[}\]\n]|[ \t]++(?!\{"(?!role|from))')
+_HOLDS_ALL = re.compile(r'\[|\{\s*"prompts"')
 
 
 class JsonValues:
     """A record may span lines. Lines are read only as far as they are needed."""
 
-    def __init__(self, lines: Iterator[tuple[int, str]], name: str) -> None:
+    def __init__(self, lines: Iterator[str], name: str, first_line: int = 1) -> None:
         self._lines, self._name = lines, name
-        self._ahead: deque[tuple[int, str]] = deque()
+        self._text, self._at, self._line = "", 0, first_line
+        self._counted = True
         self._decoder = json.JSONDecoder(object_pairs_hook=without_repeats)
 
     def read(self) -> Iterator[tuple[object, str]]:
         """Each value and its place. One that is broken gives its BadInput instead."""
         first = True
-        while self._ahead or self._read_ahead():
-            number, line = self._ahead.popleft()
-            where, end = f"{self._name}, line {number}", 0
+        while self._go_to_value():
+            where = f"{self._name}, line {self._line}"
             try:
-                check_count(line)
-                while found := _NEXT_VALUE.search(line, end):
-                    value, number, line, end = self._value(number, line, found.start())
-                    yield value, where
-                    where, first = f"{self._name}, line {number}", False
+                yield self._value(), where
             except (ValueError, RecursionError) as error:
-                fault = _json_fault(error, where, number)
-                if first and re.match(r'\s*(\[|\{\s*"prompts")', line):  # It held every record.
+                fault = _json_fault(error, where, self._line - self._text.count("\n", 0, self._at))
+                if first and _HOLDS_ALL.match(self._text, self._at):
                     raise fault from None
-                first = False
                 yield fault, where
-                self._skip_rest_of_record()
+                self._skip_record()
+            first = False
 
-    def _value(self, number: int, line: str, start: int) -> tuple[object, int, str, int]:
-        """The value at `start`, and the number, text and column of the line in which it ends."""
-        text = line
+    def _go_to_value(self) -> bool:
+        while not (found := _NEXT_VALUE.search(self._text, self._at)):
+            self._go_to(len(self._text))
+            if not self._read_more():
+                return False
+        self._go_to(found.start())
+        return True
+
+    def _value(self) -> object:
         while True:
+            if not self._counted:
+                check_count(self._text)
+                self._counted = True
             try:
-                value, end = self._decoder.raw_decode(text, start)
-                break
+                value, end = self._decoder.raw_decode(self._text, self._at)
             except json.JSONDecodeError as error:
-                if error.pos < len(text.rstrip()):
-                    raise
-                longer = line + self._text_ahead(min(2 * len(text), len(text) + MAX_BYTES // 4))
-                if len(longer) == len(text):
-                    raise
-                if len(text) > MAX_BYTES:
+                if len(self._text) - self._at > MAX_BYTES:
                     raise ValueError(TOO_LARGE) from None
-                check_count(text := longer)
-        while end > len(line):
-            end -= len(line)
-            number, line = self._ahead.popleft()
-        return value, number, line, end
+                if _NEXT_VALUE.search(self._text, error.pos) or not self._read_more():
+                    raise
+            else:
+                self._go_to(end)
+                return value
 
-    def _text_ahead(self, size: int) -> str:
-        taken, total = [], 0
-        for _, line in self._ahead:
-            if total >= size:
+    def _skip_record(self) -> None:
+        while True:
+            self._go_to(self._text.find("\n", self._at) + 1 or len(self._text))
+            if self._at == len(self._text) and not self._read_more():
+                return
+            if not _INSIDE_RECORD.match(self._text, self._at):
+                return
+
+    def _read_more(self) -> bool:
+        """At least a line, and as much again as is waiting, so that no text is parsed often."""
+        waiting, more = self._text[self._at :], io.StringIO()
+        for line in self._lines:
+            if more.write(line) and more.tell() >= min(len(waiting), MAX_BYTES // 4):
                 break
-            taken.append(line)
-            total += len(line)
-        while total < size and self._read_ahead():
-            taken.append(self._ahead[-1][1])
-            total += len(taken[-1])
-        return "".join(taken)
+        if more.tell():
+            self._text, self._at, self._counted = waiting + more.getvalue(), 0, False
+        return more.tell() > 0
 
-    def _read_ahead(self) -> bool:
-        if line := next(self._lines, None):
-            self._ahead.append(line)
-        return line is not None
-
-    def _skip_rest_of_record(self) -> None:
-        """The later lines of a record that spans several are indented, or close it."""
-        while (self._ahead or self._read_ahead()) and _INSIDE_RECORD.match(self._ahead[0][1]):
-            self._ahead.popleft()
+    def _go_to(self, position: int) -> None:
+        self._line += self._text.count("\n", self._at, position)
+        self._at = position
 
 
 def _json_fault(error: Exception, where: str, first_line: int) -> BadInput:

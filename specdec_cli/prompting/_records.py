@@ -1,7 +1,6 @@
 """The records in the lines of a prompt set: JSON, YAML, a table, or text with a prompt a line."""
 
 import csv
-import io
 import re
 from collections.abc import Collection, Iterator
 from itertools import chain, islice
@@ -36,19 +35,23 @@ def records_in(lines: Iterator[str], name: str, columns: Collection[str]) -> Ite
         blank += not start
         if start.strip("[{ \t\n") or len(start) > 1000:
             break
-    numbered = enumerate(chain(re.findall(r".+\n?|\n", start), lines), start=blank + 1)
+    lines = chain(re.findall(r".+\n?|\n", start), lines)
     if suffix in (".jsonl", ".ndjson", ".json") or _STARTS_AS_JSON.match(start):
-        values = JsonValues(numbered, name).read()
+        values = JsonValues(lines, name, blank + 1).read()
         return (item for value, where in values for item in _items(value, name, where))
+    numbered = enumerate(lines, start=blank + 1)
     return ((line.strip(), f"{name}, line {number}") for number, line in numbered if line.strip())
 
 
 def _yaml_records(lines: Iterator[str], name: str) -> Iterator[Record]:
-    text = io.StringIO()
-    for line in lines:
-        if text.write(line) and text.tell() > MAX_BYTES:
-            raise BadInput(f"{name} is {TOO_LARGE}")
-    document = load_yaml(text.getvalue(), name)
+    def pieces() -> Iterator[str]:
+        size = 0
+        for line in lines:
+            if (size := size + len(line)) > MAX_BYTES:
+                raise BadInput(f"{name} is {TOO_LARGE}")
+            yield line
+
+    document = load_yaml(pieces(), name)
     if isinstance(document, str):
         raise BadInput(f"{name} holds no list. Start each prompt with `- `, or name the file .txt.")
     return iter(()) if document is None else _items(document, name, name)
