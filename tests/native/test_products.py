@@ -149,3 +149,10 @@ def test_another_format_is_left_to_llama_cpp_and_named():
     with closing(NativeModel(0)) as model:
         assert (multiply(model, *problem) == multiply(None, *problem)).all()
         assert model.left_to_llama_cpp == ("MUL_MAT q3_K",)
+
+
+def test_an_operation_that_may_mix_tokens_is_named():
+    with closing(NativeModel(0)) as model, Graph() as graph:
+        node = graph.node("cumsum", graph.tensor(np.ones((2, 3), np.float32)))
+        assert graph.compute(node, model)[0, 0].tolist() == [[1, 2, 3]] * 2
+        assert model.left_to_llama_cpp == ("CUMSUM",)
