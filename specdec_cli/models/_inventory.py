@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from specdec_cli.models._reference import HubReference
+from specdec_cli.models._reference import HubReference, names_hub_file
 from specdec_cli.models.convert._store import converted_root
 from specdec_cli.models.gguf._shards import model_stem, shard_names
 from specdec_cli.models.hub import _cache, _copies
@@ -56,7 +56,7 @@ def every_copy() -> Iterator[StoredModel]:
     yield from _in_flat_cache()
     for folder in _copies.lm_studio_folders():
         for name, files, complete in _models_in(_copies.files_under(folder)):
-            repo = "/".join(name.split("/")[:2]) if name.count("/") >= 2 else None
+            repo = "/".join(name.split("/")[:2]) if names_hub_file(name) else None
             yield StoredModel(name if repo else str(files[0]), "LM Studio", files, complete, repo)
 
 

@@ -85,6 +85,12 @@ def anchored(source: str, base: Path) -> str:
     return f"{reference.path}:{reference.quant}" if reference.quant else str(reference.path)
 
 
+def names_hub_file(text: str) -> bool:
+    """Whether `text` has the form owner/repo/file.gguf."""
+    found = _ON_HUB.fullmatch(text)
+    return bool(found and found["file"] and not found["revision"])
+
+
 def stays_inside(relative: str) -> bool:
     """Whether a /-separated name is safe to join to a folder on any system."""
     return not re.search(r"[\\:\x00]", relative) and all(

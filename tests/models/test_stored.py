@@ -174,3 +174,9 @@ def test_damaged_safetensors_and_conversions_are_made_again(hub, fetch, tmp_path
     weights.unlink()
     run("pull", "own/raw:F16")
     assert path.read_bytes() == whole
+
+
+def test_a_model_in_a_folder_of_the_users_own_naming_is_listed_by_its_path(tiny, tmp_path):
+    path = place(tmp_path / "user/.lmstudio/models/my models/old/m-Q8_0.gguf", tiny)
+    [name] = listed()
+    assert on_disk([name], "target") == path
