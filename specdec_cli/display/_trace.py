@@ -4,8 +4,9 @@ import os
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from io import FileIO
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
 from specdec_cli.decoding._records import Round
@@ -14,24 +15,34 @@ from specdec_cli.display._explain import rejection_fields
 
 
 class Trace:
-    def __init__(self, file: TextIO) -> None:
+    def __init__(self, file: FileIO) -> None:
         self._file = file
+        self._regular = stat.S_ISREG(os.fstat(file.fileno()).st_mode)
         self.started = False
 
     def write(self, finished: Round, label: Callable[[int], str]) -> None:
         """Round 0 guesses nothing and gets no line, but it does clear an earlier run's trace."""
         try:
-            if not self.started and stat.S_ISREG(os.fstat(self._file.fileno()).st_mode):
+            if not self.started and self._regular:
                 self._file.truncate(0)
             self.started = True
             if finished.index > 0:
-                self._file.write(json_line(_fields(finished, label)))
-                self._file.flush()
+                self._append(json_line(_fields(finished, label)).encode())
         except OSError as error:
             raise EnvironmentFailure(
                 f"Cannot write the trace to {self._file.name}: {error.strerror}. "
                 "Free some space, or give --trace another file."
             ) from error
+
+    def _append(self, line: bytes) -> None:
+        """The whole line or none of it: a disk that fills takes a part before it refuses."""
+        written = 0
+        try:
+            while written < len(line):
+                written += os.write(self._file.fileno(), line[written:])
+        finally:
+            if 0 < written < len(line) and self._regular:
+                self._file.truncate(self._file.tell() - written)
 
 
 @contextmanager
@@ -39,7 +50,7 @@ def open_trace(path: Path) -> Iterator[Trace]:
     """Refuse a bad path now, yet leave things as they were if the run fails before it starts."""
     existed = os.path.lexists(path)
     try:
-        file = path.open("a", encoding="utf-8", newline="\n")
+        file = path.open("ab", buffering=0)
     except OSError as error:
         raise BadInput(
             f"Cannot write the trace to {path}: {error.strerror}. "
@@ -49,7 +60,7 @@ def open_trace(path: Path) -> Iterator[Trace]:
     try:
         yield trace
     finally:
-        # Each line was flushed, so closing can only repeat a failure that was reported.
+        # Nothing is buffered, so closing can only repeat a failure that was reported.
         with suppress(OSError):
             file.close()
         if not existed and not trace.started:

@@ -1,5 +1,6 @@
 import json
 import os
+import resource
 from pathlib import Path
 
 import pytest
@@ -71,3 +72,17 @@ def test_a_device_can_take_the_trace():
 def test_a_full_disk_is_a_failure_of_the_environment():
     with pytest.raises(EnvironmentFailure, match="Free some space"):
         write_all(Path("/dev/full"), capital())
+
+
+def test_a_disk_that_fills_within_a_line_leaves_whole_lines(tmp_path):
+    path = tmp_path / "trace.jsonl"
+    write_all(path, capital())
+    first = path.read_bytes().splitlines(keepends=True)[0]
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(EnvironmentFailure, match="Free some space"):
+        try:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (len(first) + 50, limits[1]))
+            write_all(path, capital())
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == first

@@ -1,7 +1,8 @@
 """From llama.cpp's GBNF to llguidance's Lark, with each rule on the line where it began.
 
 llguidance's own converter loses the lines, keeps `.` from matching a line break, and leaves
-the root to a greedy lexer, under which `word "s"` can never end.
+rules to a greedy lexer, under which `word "s"` can never end. Here a grammar is either one
+regular expression, or is parsed character by character: both allow exactly what llama.cpp does.
 """
 
 import json
@@ -44,8 +45,9 @@ def to_lark(text: str) -> str:
     rules = _rules(text)
     if "root" not in rules:
         raise BadInput("The grammar has no rule named root. A GBNF grammar begins there.")
+    # Lark's capitals make a regular expression of a rule, which is much faster.
     regular = _regular(rules)
-    # Lark's capitals make a regular expression of a rule, which is exact and much faster.
+    regular = regular if "root" in regular else set()
     names = {name: f"{'R' if name in regular else 'r'}{at}" for at, name in enumerate(rules)}
     lines = [""] * (text.count("\n") + 1)
     for name, (head, *body) in rules.items():
@@ -128,7 +130,8 @@ def _joined(items: list[str]) -> str:
 def _atom(part: _Part) -> str:
     if part.kind == "text":
         spellings = _CHARACTER.findall(part.text[1:-1])
-        return json.dumps("".join(_character(each, part) for each in spellings), ensure_ascii=False)
+        characters = (_character(each, part) for each in spellings)
+        return f"({_joined([json.dumps(each, ensure_ascii=False) for each in characters])})"
     if part.kind == "set":
         return _set(part)
     if part.text.startswith("!"):

@@ -16,7 +16,8 @@ from specdec_cli.prompting.constraints._vocabulary import Vocabulary, tokenizer_
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
 _CEILINGS = np.where(_BITS, np.inf, -np.inf).astype(np.float32)
 _NEAR = 64
-_LIMITS = llguidance.LLParserLimits(verbose_errors=False)
+# A recursive GBNF grammar parses each character of each token, which the default would not allow.
+_LIMITS = llguidance.LLParserLimits(step_max_items=10**7, verbose_errors=False)
 
 
 class Matcher:

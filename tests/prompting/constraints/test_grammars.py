@@ -24,10 +24,12 @@ number ::= [0-9]{1,3}
         ('root ::= . "#" | ', ["\n#", "é#", ""], ["ab#"]),
         (r'root ::= [^"\\\x00-\x1F/]+ "\"\u00e9\n"', ['a b"é\n'], ['a/"é\n', '\t"é\n']),
         ('root ::= "a" root "b" | ""', ["", "aabb"], ["aab"]),
+        ('root ::= n "\\n" | "(" root ")"\nn ::= [0-9]+ [ \\n]*', ["1\n", "(1 \n\n)"], ["1 "]),
+        ('root ::= "a" "bc" | "ab" "d" | "(" root ")"', ["abc", "(abd)"], ["ab"]),
         ('start: "yes" | "no" (", " /[a-z]+/)?', ["yes", "no, never"], ["yes, sure", "No"]),
         ('start: "x=" v\nv: %json {"type": "boolean"}', ["x=true"], ["x=1"]),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_grammar_allows_its_language_and_no_more(enforced, grammar, fitting, others):
     answer = enforced(grammar=grammar)
