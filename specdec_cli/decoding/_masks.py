@@ -23,6 +23,9 @@ class Constraint(Protocol):
 
     def admits(self, history: Sequence[int], token: int) -> bool: ...
 
+    def is_over(self, history: Sequence[int]) -> bool:
+        """Whether only the end can follow."""
+
     def forced(self, history: Sequence[int]) -> Forced | None: ...
 
 

@@ -23,7 +23,7 @@ class ConstrainedDrafter:
     def guesses(self, tokens: Sequence[int], budget: Budget) -> Iterator[Guess]:
         offered = self._drafter.guesses(tokens, budget)
         history = list(tokens)
-        while True:
+        while not self._constraint.is_over(history):
             own = next(offered, None)
             guess = self._choose(history, own)
             if guess is None:

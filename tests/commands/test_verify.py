@@ -17,6 +17,14 @@ def test_it_passes_beyond_256_tokens_greedy_and_sampled(specdec, pair):
     assert {each["temperature"] for each in result["comparisons"]} == {0, 0.8}
 
 
+def test_it_compares_constrained_answers(pair):
+    arguments = ["verify", *map(str, pair), "--limit", "1", "-k", "3", "--json"]
+    result = json.loads(
+        CliRunner().invoke(app, [*arguments, "--json-schema", '{"const": 123}']).stdout
+    )
+    assert (result["identical"], result["tokens"]) == (True, 2 * len("123$"))
+
+
 def test_a_lossy_rule_fails_with_exit_1(specdec, pair):
     out, err = specdec("verify", *pair, "--accept", "threshold", "--limit", 1, code=1)
     assert "Different" in out

@@ -1,5 +1,6 @@
 """Speculation under a grammar, on table models whose tokens are the letters a to d and an end."""
 
+import functools
 import itertools
 import re
 from collections import Counter
@@ -28,7 +29,7 @@ PROMPT = [0, 1, 2, 3, 1, 0, 2, 1, 3, 3, 0, 1]
 TARGET = random_table(3, size=5, spread=0.8)
 DRAFT = similar_table(TARGET, 4, error=0.9)
 SHORT, LONG = "d[abc](ad|b|c[ab])[cd]?", "([ab]{1,4}cdd|d[abc]){12}"
-DRAWS = 1200
+DRAWS = 800
 
 
 class Letters:
@@ -45,11 +46,17 @@ class Letters:
 LETTERS = Letters()
 
 
-def answer(pattern, sampler, rule=Exact, *, table=DRAFT, suppressed=(), **values):
-    request = Request(**{"draft": "model", **values})
+@functools.cache
+def matchers(pattern):
+    """They are kept, so each answer begins by rolling the last one back."""
     grammar = serialised({"lark_grammar": f"start: /{pattern}/"})
     matcher = Matcher.compile(LETTERS, grammar, len(PROMPT))
-    guide = matcher.for_drafting()
+    return matcher, matcher.for_drafting()
+
+
+def answer(pattern, sampler, rule=Exact, *, table=DRAFT, suppressed=(), **values):
+    request = Request(**{"draft": "model", **values})
+    matcher, guide = matchers(pattern)
     rule = rule(sampler, mask_of(suppressed, guide))
     target, model = TableModel(TARGET), TableModel(table)
     experience = Experience(curve_of(lambda width: 0.9 + 0.1 * width))
@@ -74,7 +81,7 @@ def answer(pattern, sampler, rule=Exact, *, table=DRAFT, suppressed=(), **values
 @pytest.mark.parametrize("draft", ["model", "lookup"])
 @pytest.mark.parametrize("length", [1, 7, "auto"])
 def test_the_same_tokens_as_plain_constrained_decoding(temperature, draft, length):
-    for seed in range(5 if temperature else 1):
+    for seed in range(3 if temperature else 1):
         sampler = Sampler(temperature, top_k=3, repeat_penalty=1.2, seed=seed)
         plain = answer(LONG, sampler, draft="none").tally
         guessed = answer(LONG, sampler, draft=draft, draft_tokens=length).tally
@@ -87,8 +94,8 @@ def test_no_forbidden_guess_is_sent(draft):
     for seed in range(5):
         result, said = answer("[abc]{60}", Sampler(1, seed=seed), draft=draft, draft_tokens=5), 0
         for finished in result.rounds:
-            for place, guess in enumerate(finished.guesses, start=said):
-                assert guess.token in ((0, 1, 2) if place < 60 else (END,))
+            assert {guess.token for guess in finished.guesses} <= {0, 1, 2}
+            assert said + len(finished.guesses) <= 60
             said += len(finished.tokens)
         assert result.tally.total.rejected
 

@@ -49,7 +49,7 @@ def write_tiny_model(
     favour: int | None = None,
     noise: float = 0.0,
     shards: int = 1,
-    metadata: Mapping[str, str | int] | None = None,
+    metadata: Mapping[str, str | int | list[int]] | None = None,
     without: tuple[str, ...] = (),
 ) -> Path:
     """Write a model and return its path (the first shard's, if split).
@@ -73,7 +73,9 @@ def write_tiny_model(
     if chat_template is not None:
         writer.add_chat_template(chat_template)
     for key, value in (metadata or {}).items():
-        (writer.add_string if isinstance(value, str) else writer.add_uint32)(key, value)
+        {str: writer.add_string, int: writer.add_uint32, list: writer.add_array}[type(value)](
+            key, value
+        )
 
     for name, values in tensors.items():
         is_matrix = values.ndim > 1 and values.shape[-1] % 32 == 0

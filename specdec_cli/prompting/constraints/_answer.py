@@ -9,7 +9,7 @@ from specdec_cli.prompting._thoughts import ThoughtMarkers
 from specdec_cli.prompting._tool_calls import ToolCallForm
 from specdec_cli.prompting.constraints._grammars import Grammar, serialised
 from specdec_cli.prompting.constraints._matcher import Matcher
-from specdec_cli.prompting.constraints._thought import AroundThought
+from specdec_cli.prompting.constraints._thought import AroundThought, Thought
 from specdec_cli.prompting.constraints._vocabulary import Vocabulary, special_tokens
 
 
@@ -42,8 +42,15 @@ class AnswerGrammar:
         if markers is None or not (may_think or markers.opened):
             return self._matcher("answer", start)
         before = None if markers.opened else self._matcher(f"{self._text(markers.open)} | answer")
-        after = self._matcher("answer" if markers.before_content else r"/\n{1,2}/? answer")
-        return AroundThought(self._vocabulary, markers, start, before, after)
+        # Where a thought closes in several tokens, the first settles it and the rest is forced.
+        closing = self._specials_in(markers.close)[:1]
+        close = self._vocabulary.spelling(closing[0]).decode() if closing else markers.close
+        padding = "" if markers.before_content else r"/\n{1,2}/?"
+        after = self._matcher(f"{self._text(markers.close.partition(close)[2])} {padding} answer")
+        others = self._specials_in(markers.open + markers.close + markers.before_content)
+        barred = sorted({*self._vocabulary.ends, *others} - {*closing})
+        thought = Thought(markers.open.encode() if before else b"", close.encode(), barred)
+        return AroundThought(self._vocabulary, thought, start, before, after)
 
     def _matcher(self, first_rule: str, start: int = 0) -> Matcher:
         arguments = self._demand.arguments.values()
@@ -75,12 +82,15 @@ class AnswerGrammar:
 
     def _text(self, text: str) -> str:
         """In Lark, with the special tokens that it holds by their numbers."""
-        vocabulary, items = self._vocabulary, []
-        tokens = vocabulary.encode(text, special=True) if text else []
-        for token in (token for token in tokens if token in self._special):
-            plain, _, text = text.partition(vocabulary.spelling(token).decode())
+        items = []
+        for token in self._specials_in(text):
+            plain, _, text = text.partition(self._vocabulary.spelling(token).decode())
             items += [*_literals(plain), f"<[{token}]>"]
         return " ".join([*items, *_literals(text)])
+
+    def _specials_in(self, text: str) -> list[int]:
+        tokens = self._vocabulary.encode(text, special=True) if text else []
+        return [token for token in tokens if token in self._special]
 
 
 def _literals(text: str) -> list[str]:

@@ -74,6 +74,9 @@ class Matcher:
             return self._matcher.is_accepting()
         return self._matcher.validate_tokens([token]) == 1
 
+    def is_over(self, history: Sequence[int]) -> bool:
+        return self._seek(history) and self._matcher.is_stopped()
+
     def forced(self, history: Sequence[int]) -> Forced | None:
         if not self._seek(history) or self._matcher.is_stopped():
             return None

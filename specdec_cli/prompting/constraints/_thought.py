@@ -6,14 +6,20 @@ Inside a grammar, free text up to a marker would cost a walk of the whole vocabu
 import bisect
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from specdec_cli.decoding._masks import Forced
 from specdec_cli.decoding._sampling import Logits
-from specdec_cli.prompting._thoughts import ThoughtMarkers
 from specdec_cli.prompting.constraints._matcher import Matcher, shared_length
 from specdec_cli.prompting.constraints._vocabulary import Vocabulary, overshooting
+
+
+class Thought(NamedTuple):
+    open: bytes  # Empty if the prompt has opened it.
+    close: bytes
+    barred: list[int]  # Tokens that would end it in any other way.
 
 
 class AroundThought:
@@ -22,15 +28,14 @@ class AroundThought:
     def __init__(
         self,
         vocabulary: Vocabulary,
-        markers: ThoughtMarkers,
+        thought: Thought,
         start: int,
         before: Matcher | None,
         after: Matcher,
     ) -> None:
         self._vocabulary = vocabulary
-        self._markers = markers
-        self._open = markers.open.encode() if before else b""
-        self._close = markers.close.encode()
+        self._thought = thought
+        self._open, self._close = thought.open, thought.close
         self._start = start
         self._before, self._after = before, after
         self._overshooting = functools.cache(
@@ -43,7 +48,7 @@ class AroundThought:
 
     def for_drafting(self) -> "AroundThought":
         before, after = self._before and self._before.for_drafting(), self._after.for_drafting()
-        return AroundThought(self._vocabulary, self._markers, self._start, before, after)
+        return AroundThought(self._vocabulary, self._thought, self._start, before, after)
 
     def mask(self, logits: Logits, history: Sequence[int]) -> Logits:
         matcher, answer = self._part(history)
@@ -59,6 +64,10 @@ class AroundThought:
         return (
             matcher.admits(answer, token) if matcher else token not in self._barred_from_thought()
         )
+
+    def is_over(self, history: Sequence[int]) -> bool:
+        matcher, answer = self._part(history)
+        return matcher is not None and matcher.is_over(answer)
 
     def forced(self, history: Sequence[int]) -> Forced | None:
         matcher, answer = self._part(history)
@@ -84,6 +93,6 @@ class AroundThought:
         self._tokens = answer
 
     def _barred_from_thought(self) -> list[int]:
-        """The answer cannot end here, and its content must begin with a token of its own."""
+        """What follows the thought must begin with a token of its own."""
         begun = (n for n in range(len(self._close)) if self._text.endswith(self._close[:n]))
-        return [*self._vocabulary.ends, *(token for n in begun for token in self._overshooting(n))]
+        return [*self._thought.barred, *(token for n in begun for token in self._overshooting(n))]

@@ -75,7 +75,11 @@ def test_harmony_gets_its_headers_and_no_marker_inside_a_string(enforced):
     content = HARMONY.before_content + '{"a": "x"}'
     assert answer.accepts(content)
     assert answer.accepts(f"{HARMONY.open}Hm.{HARMONY.close}{content}")
-    assert not answer.begins("{")
+    assert not answer.begins("{") and not answer.begins(f"{HARMONY.open}Hm.<|end|>Sure")
+    thinking = answer.allowed(answer.vocabulary.encode(HARMONY.open))
+    assert [tag for tag in CHANNELS if answer.vocabulary.ids[tag.encode()] in thinking] == [
+        "<|end|>"
+    ]
     inside = answer.allowed(answer.vocabulary.encode(content[:-2]))
     assert ord("y") in inside and answer.vocabulary.ids[b"<|end|>"] not in inside
 
