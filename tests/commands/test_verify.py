@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 from specdec_cli._errors import CheckFailed
 from specdec_cli.backend._context import Context
-from specdec_cli.commands._main import app
+from specdec_cli.commands._app import app
 from specdec_cli.decoding._acceptance import Exact, Judgement
 
 
