@@ -1,5 +1,6 @@
 """What all of specdec's JSON has in common, read or written."""
 
+import json
 import re
 
 SCHEMA = 1
@@ -27,3 +28,15 @@ def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
             raise ValueError(f"the key {key!r:.40} is there twice. Keep only one.")
         unique[key] = value
     return unique
+
+
+def syntax_fault(error: json.JSONDecodeError) -> str:
+    """The parser's own words say little about what pasting and editing bring in."""
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos : error.pos + 80]
+    if after.startswith("```"):
+        return "a Markdown fence"
+    if after.startswith(("//", "/*", "#")):
+        return "a comment"
+    if re.match(r",\s*[]}]", "," + after if before.endswith(",") else after):
+        return "a comma after the last item"
+    return error.msg

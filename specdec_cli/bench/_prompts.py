@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from importlib import resources
@@ -99,7 +100,7 @@ def _prompt(entry: Entry, unused: set[str]) -> Prompt:
 
 def _category(value: object, where: str) -> str:
     if value is None or isinstance(value, str | int):
-        name = " ".join(str("" if value is None else value).split())
+        name = " ".join(unicodedata.normalize("NFC", str("" if value is None else value)).split())
         if len(name) <= MAX_CATEGORY_LENGTH and not re.search(r"[\ud800-\udfff]", name):
             return name or DEFAULT_CATEGORY
     raise BadInput(f"{where}: `category` should be text of up to {MAX_CATEGORY_LENGTH} characters.")

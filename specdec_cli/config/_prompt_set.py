@@ -23,6 +23,7 @@ from specdec_cli.prompting._record_forms import (
     CONTENT_KEYS,
     conversation_in,
     fields_of,
+    folded_key,
 )
 from specdec_cli.prompting._records import Record, records_in
 from specdec_cli.prompting._sources import STDIN, name_of
@@ -98,9 +99,7 @@ def _entry(
 
 
 def _identity(record: object) -> object:
-    folded = (
-        {key.strip().lower(): record[key] for key in record} if isinstance(record, dict) else {}
-    )
+    folded = {folded_key(key): record[key] for key in record} if isinstance(record, dict) else {}
     for key in _ID_KEYS:
         if folded.get(key) is not None:
             with suppress(BadInput, ValueError):

@@ -49,7 +49,8 @@ def read_prompt(
     if messages is None:
         return Question(conversation)
     where = name_of(messages)
-    if (version := keys.pop("version", _SESSION_VERSION)) != _SESSION_VERSION:
+    version = keys.pop("version", _SESSION_VERSION)
+    if version not in (_SESSION_VERSION, str(_SESSION_VERSION)):
         raise BadInput(
             f"{where} has version {version!r:.20}, and this specdec reads version "
             f"{_SESSION_VERSION}. Upgrade specdec."

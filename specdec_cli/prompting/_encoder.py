@@ -2,13 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
-from itertools import dropwhile
+from itertools import accumulate, dropwhile
 from typing import Any, Protocol
 
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import Reporter
 from specdec_cli.prompting._layout import Layout
 from specdec_cli.prompting._messages import Message
+
+_USUAL_BYTES_A_TOKEN = 8  # At most. A longer text is counted before it is tokenized whole.
+_COUNTED_AT_ONCE = 2**15
+_ADDED_BY_A_CUT = 32  # Tokens, at most.
+
+
+class PromptTooLong(BadInput):
+    pass
 
 
 class PromptTokenizer(Protocol):
@@ -77,7 +85,7 @@ class PromptEncoder:
         else:
             text = self.layout.text(messages, tools, variables, think=think)
             segments = list(self.layout.literals.segments(text))
-        self._check_size(sum(len(piece.encode()) for pieces, _ in segments for piece in pieces))
+        self._check_size(segments)
         tokens = [
             token
             for pieces, special in segments
@@ -109,12 +117,22 @@ class PromptEncoder:
             self._notice("A raw prompt has no place for tools or their calls: they are left out.")
         return "\n\n".join(texts)
 
-    def _check_size(self, size: int) -> None:
+    def _check_size(self, segments: Sequence[tuple[list[str], bool]]) -> None:
+        texts = [("".join(pieces), special) for pieces, special in segments]
+        size = sum(len(text.encode()) for text, _ in texts)
         if self._context is None or size <= self._context:
             return
         fewest = size // self._tokenizer.longest_piece
+        if fewest <= self._context < size // _USUAL_BYTES_A_TOKEN:
+            counts = (
+                len(self._tokenizer.encode(text[at : at + _COUNTED_AT_ONCE], special=special))
+                for text, special in texts
+                for at in range(0, len(text), _COUNTED_AT_ONCE)
+            )
+            totals = accumulate(max(0, count - _ADDED_BY_A_CUT) for count in counts)
+            fewest = next((total for total in totals if total > self._context), 0)
         if fewest > self._context:
-            raise BadInput(
+            raise PromptTooLong(
                 f"The prompt has at least {fewest} tokens, and the context holds {self._context}. "
                 "Shorten the prompt."
             )

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from specdec_cli._errors import BadInput
-from specdec_cli._json import check_count, without_repeats
+from specdec_cli._json import check_count, syntax_fault, without_repeats
 
 MAX_BYTES = 32 * 2**20  # For what has to be read as a whole.
 TOO_LARGE = f"over the limit of {MAX_BYTES // 2**20} MiB. Use JSON with one record a line."
@@ -92,7 +92,7 @@ def _json_fault(error: Exception, where: str, first_line: int) -> BadInput:
     if isinstance(error, json.JSONDecodeError):
         place = f"line {first_line + error.lineno - 1}, column {error.colno}"
         return BadInput(
-            f"{where}: not valid JSON ({error.msg}: {place}).\n"
+            f"{where}: not valid JSON ({syntax_fault(error)}: {place}).\n"
             f"Write one record a line, such as {EXAMPLE}."
         )
     if isinstance(error, RecursionError):

@@ -63,7 +63,12 @@ class Layout:
         self._report(fitted, text)
         if begun:
             return self._continued(text, begun)
-        return text if think else text + self._end_of_thought(text)
+        if think:
+            return text
+        text += self._end_of_thought(text)
+        if form and form.close not in text[-80:] and "enable_thinking" not in self._template:
+            self._notice("The chat template has no switch for thinking, so the model still may.")
+        return text
 
     def _hidden(self, chat: Chat) -> Chat:
         messages = [

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from specdec_cli._errors import BadInput
-from specdec_cli._json import without_repeats
+from specdec_cli._json import syntax_fault, without_repeats
 from specdec_cli.prompting._sources import name_of, read_source
 
 Message = dict[str, Any]
@@ -34,7 +34,8 @@ def read_messages(path: Path) -> tuple[list[Message], dict[str, Any]]:
         data = json.loads(text, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         raise BadInput(
-            f"{where}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}).\n"
+            f"{where}, line {error.lineno}, column {error.colno}: "
+            f"not valid JSON ({syntax_fault(error)}).\n"
             f"Write one list such as [{_EXAMPLE}], or give plain text with --file."
         ) from error
     except ValueError as error:

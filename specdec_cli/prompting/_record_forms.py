@@ -33,7 +33,7 @@ def fields_of(record: object, where: str) -> dict[str, Any]:
         raise BadInput(f"{where}: expected a record such as {EXAMPLE}.")
     fields: dict[str, Any] = {}
     for key, value in record.items():
-        if (folded := key.strip().lower()) in fields:
+        if (folded := folded_key(key)) in fields:
             raise BadInput(f"{where}: the key `{folded}` is there twice. Keep only one.")
         value = Unquoted(value) if isinstance(record, Row) else value
         holds_json = folded in _STRUCTURED or (folded == "stop" and isinstance(record, Row))
@@ -46,6 +46,11 @@ def fields_of(record: object, where: str) -> dict[str, Any]:
         fields["system"] = fields.pop("system_prompt")
     _check_spelling(fields, where)
     return fields
+
+
+def folded_key(key: str) -> str:
+    """A table's header may say `Max Tokens`."""
+    return "_".join(key.lower().split())
 
 
 def _decoded(value: object) -> object:
@@ -92,8 +97,8 @@ def conversation_in(
 
 
 def _content_key(fields: dict[str, Any], where: str) -> str:
-    present = [key for key in CONTENT_KEYS if fields.get(key) is not None]
-    given = [key for key in present if fields[key] != ""] or present
+    present = [key for key in CONTENT_KEYS if key in fields]
+    given = [key for key in present if fields[key] not in (None, "")] or present[:1]
     if not given:
         raise BadInput(
             f"{where}: found {listed(list(fields)) or 'no keys'}, but no prompt. Give exactly one "

@@ -57,6 +57,8 @@ PYTHON_TAG = "<|python_tag|>"
 
 
 def call_form_of(template: str) -> ToolCallForm | None:
+    if "<invoke name=" in template or "<tool_calls>" in template:  # Other forms inside the tag.
+        return None
     return next((form for form, signs in _SIGNS if all(s in template for s in signs)), None)
 
 

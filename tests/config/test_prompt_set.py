@@ -75,7 +75,7 @@ def test_a_record_can_ask_for_its_last_turn_to_be_continued(read):
     [
         ("a.jsonl", '{"id": 7, "prompt": "no", "max_tokens": 3, "stop": "1", "prediction": "p"}'),
         ("a.yaml", "- {id: 7, prompt: no, max_tokens: 3, stop: 1, prediction: p}"),
-        ("a.csv", "id,prompt,max_tokens,stop,prediction,seed\n7,no,3,1,p,"),
+        ("a.csv", "id,prompt,Max Tokens,stop,prediction,seed\n7,no,3,1,p,"),
     ],
 )
 def test_a_record_has_its_own_request(read, name, text):

@@ -171,6 +171,14 @@ def test_a_prompt_that_cannot_fit_is_refused_before_tokenizing():
     assert chat("<end>" * 10) == "<END>" * 10
 
 
+def test_a_long_prompt_is_counted_only_until_it_cannot_fit():
+    chat = Chat(None, context=40_000)
+    chat.tokenizer.longest_piece = 128
+    with pytest.raises(BadInput, match=r"at least 65\d+ tokens"):
+        chat("x" * 10**6)
+    assert chat.tokenizer.calls == 2
+
+
 @pytest.mark.weights
 def test_typed_control_text_with_a_real_vocabulary(smollm2):
     tokenizer = Tokenizer(smollm2("135M", "Q8_0"))

@@ -178,3 +178,10 @@ def test_an_unfinished_turn_is_continued(after, turn, end):
 )
 def test_thinking_can_be_turned_off(after, end):
     assert lay_out(template(after=after), "Hi", think=False)[0] == "[user:Hi]>" + end
+
+
+def test_a_template_with_no_switch_for_thinking_is_pointed_out():
+    _, [notice] = lay_out(
+        template(before="Draft in [THINK] and [/THINK]." + " " * 80), "Hi", think=False
+    )
+    assert "no switch" in notice

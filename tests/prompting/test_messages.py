@@ -38,7 +38,8 @@ def test_the_other_forms_of_the_api_become_plain_text():
     ("text", "cause"),
     [
         ("\n", "is empty"),
-        ('[\n{"role": "user",}]', "line 2, column"),
+        ('[\n{"role": "user",}]', "line 2, column .*a comma after the last item"),
+        ("```json\n[]\n```", "a Markdown fence"),
         ('{"role": "user", "content": "a"}', "expected a list"),
         ('["Hello"]', "message 1: expected an object"),
         ('[{"role": "user", "content": "a"}, {"content": "b"}]', 'message 2 has no "role"'),
