@@ -122,5 +122,13 @@ class Layout:
         named = (each for each in fitted.chat.messages if each["role"] not in ("tool", "ipython"))
         if any(str(message.get("name", "")) not in text for message in named):
             self._notice('The chat template leaves out the "name" of messages.')
+        close = self.thought_form.close if self.thought_form else ""
+        said = (each["content"] for each in fitted.chat.messages if each["role"] == "assistant")
+        if close and any(
+            words.split(close)[0].strip() not in text for words in said if close in words
+        ):
+            self._notice(
+                f"The chat template drops an assistant's text before {close} as a thought."
+            )
         if fitted.chat.tools and self.call_form is None:
             self._notice("specdec cannot read this model's tool calls, so they come as content.")

@@ -185,3 +185,9 @@ def test_a_template_with_no_switch_for_thinking_is_pointed_out():
         template(before="Draft in [THINK] and [/THINK]." + " " * 80), "Hi", think=False
     )
     assert "no switch" in notice
+
+
+def test_words_that_a_template_takes_for_a_thought_are_not_lost_in_silence():
+    source = template("{{ m.content.split('</think>')[-1] }}")
+    _, [notice] = lay_out(source, "How?", say("assistant", "End it with </think>."), "Why?")
+    assert "before </think>" in notice
