@@ -13,6 +13,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import termios
 import time
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from itertools import product
@@ -116,6 +117,7 @@ class FreeModel:
 
     def __init__(self):
         self.rows = unsure_rows(65)
+        self.address = self.rows.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
         self.raised = {}
         self.target = None
         self.seconds = 0.0
@@ -137,7 +139,7 @@ class FreeModel:
         return 0
 
     def logits(self, context):
-        return self.rows.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
+        return self.address
 
 
 def rounds(session, request):
@@ -175,6 +177,7 @@ def own_seconds(session, request, predicted):
 @contextmanager
 def terminal():
     reading, writing = pty.openpty()
+    termios.tcsetwinsize(writing, (40, 100))
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with (
         subprocess.Popen(["cat"], stdin=reading, **quiet),

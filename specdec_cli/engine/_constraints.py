@@ -1,6 +1,6 @@
 """What a request's schema, grammar or choice of tool demands of its answer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -53,7 +53,8 @@ def matcher_for(
     # Only a constrained answer pays for importing llguidance.
     from specdec_cli.prompting.constraints._answer import AnswerGrammar, Demand
 
-    content = None if _must_call(request) else _content(request)
+    special_tokens = files.tokenizer.control_tokens | files.tokenizer.user_defined_tokens
+    content = None if _must_call(request) else _content(request, special_tokens)
     demand = Demand(content, _arguments(request), one_call=isinstance(request.tool_choice, dict))
     markers = files.dialogue.thought_markers(prompt)
     if markers and request.raw and not markers.opened:
@@ -68,12 +69,12 @@ def _must_call(request: Request) -> bool:
     return request.tool_choice not in ("auto", "none")
 
 
-def _content(request: Request) -> Grammar | None:
+def _content(request: Request, special_tokens: Mapping[str, int] | None = None) -> Grammar | None:
     if request.json_schema is not None and request.grammar is not None:
         raise BadInput("--json-schema and --grammar both describe the answer. Give only one.")
     if request.json_schema is not None:
         return from_schemas({"The schema": request.json_schema})[0]
-    return None if request.grammar is None else from_text(request.grammar)
+    return None if request.grammar is None else from_text(request.grammar, special_tokens)
 
 
 def _arguments(request: Request) -> dict[str, Grammar]:

@@ -7,7 +7,7 @@ regular expression, or is parsed character by character: both allow exactly what
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from specdec_cli._errors import BadInput
@@ -41,8 +41,12 @@ def is_gbnf(text: str) -> bool:
     return re.search(r"^[ \t]*[\w-]+[ \t]*::=", text, re.MULTILINE) is not None
 
 
-def to_lark(text: str) -> str:
-    rules = _rules(text)
+def to_lark(text: str, special_tokens: Mapping[str, int] | None = None) -> str:
+    """Without the model's `special_tokens`, the result is good only for finding faults."""
+    rules = {
+        name: [_numbered(part, special_tokens) for part in parts]
+        for name, parts in _rules(text).items()
+    }
     if "root" not in rules:
         raise BadInput("The grammar has no rule named root. A GBNF grammar begins there.")
     # Lark's capitals make a regular expression of a rule, which is much faster.
@@ -79,6 +83,16 @@ def _parts(text: str) -> Iterator[_Part]:
         if (kind := str(found.lastgroup)) != "skip":
             yield _Part(kind, found[kind], line)
         line += found[0].count("\n")
+
+
+def _numbered(part: _Part, special_tokens: Mapping[str, int] | None) -> _Part:
+    """Lark can exclude a token only by its number."""
+    if not part.text.startswith("!") or re.fullmatch(r"!<\[\d+\]>", part.text):
+        return part
+    token = 0 if special_tokens is None else special_tokens.get(part.text[1:])
+    if token is None:
+        raise BadInput(f"The grammar names {part.text[1:]}, which is no token of the target's.")
+    return part._replace(text=f"!<[{token}]>")
 
 
 def _regular(rules: dict[str, list[_Part]]) -> set[str]:
@@ -135,8 +149,6 @@ def _atom(part: _Part) -> str:
     if part.kind == "set":
         return _set(part)
     if part.text.startswith("!"):
-        if not re.fullmatch(r"!<\[\d+\]>", part.text):
-            raise part.refusal(f"give the token of {part.text} by its number, as in !<[1000]>")
         return f"<[^{part.text[3:]}"
     return "/(?s:.)/" if part.text == "." else part.text
 

@@ -46,7 +46,7 @@ def from_schemas(schemas: Mapping[str, object]) -> list[Grammar]:
     return grammars
 
 
-def from_text(text: str) -> Grammar:
+def from_text(text: str, special_tokens: Mapping[str, int] | None = None) -> Grammar:
     try:
         size = len(text.encode())
     except UnicodeEncodeError:
@@ -54,7 +54,7 @@ def from_text(text: str) -> Grammar:
     if size > MAX_BYTES:
         raise BadInput(f"The grammar is over the limit of {MAX_BYTES:,} bytes. Shorten it.")
     if _gbnf.is_gbnf(text):
-        text = _gbnf.to_lark(text)
+        text = _gbnf.to_lark(text, special_tokens)
     elif option := _SAMPLING_OPTION.search(text):
         line = text.count("\n", 0, option.end()) + 1
         raise BadInput(

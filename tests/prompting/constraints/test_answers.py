@@ -66,8 +66,10 @@ def test_no_thought_is_opened_where_none_is_wanted(enforced, values):
 
 
 def test_a_grammar_that_names_the_marker_describes_the_thought_too(enforced):
-    answer = enforced(THINK, user_defined=TAGS, grammar='root ::= <think> "hm" </think> "yes"')
-    assert answer.accepts("<think>hm</think>yes") and not answer.begins("<think>x")
+    grammar = 'root ::= <think> !</think>{1,2} </think> "yes"'
+    check_constraint(Request(grammar=grammar))
+    answer = enforced(THINK, user_defined=TAGS, grammar=grammar)
+    assert answer.accepts("<think>hm</think>yes") and not answer.begins("<think>hmm")
 
 
 def test_harmony_gets_its_headers_and_no_marker_inside_a_string(enforced):

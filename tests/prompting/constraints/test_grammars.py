@@ -66,9 +66,10 @@ def test_a_refusal_names_the_line_and_the_cause(grammar, message):
         check_constraint(Request(grammar=grammar))
 
 
-def test_a_token_that_the_model_lacks_is_named(enforced):
+@pytest.mark.parametrize("token", ["<plan>", "!<plan>"])
+def test_a_token_that_the_model_lacks_is_named(enforced, token):
     with pytest.raises(BadInput, match="<plan>"):
-        enforced(grammar='root ::= <plan> "a"')
+        enforced(grammar=f'root ::= {token} "a"')
 
 
 def test_a_file_saved_on_windows_and_the_flags_together(tmp_path):
