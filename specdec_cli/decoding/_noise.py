@@ -23,18 +23,27 @@ def key_of(seed: int, position: int, stream: int) -> int:
 
 def uniform(tokens: NDArray[np.intp], key: int) -> NDArray[np.float64]:
     """In (0, 1)."""
-    bits = _stirred(tokens.astype(np.uint64) * _GOLDEN + (_GOLDEN + key & _WORD))
+    bits = _bits(tokens, key)
     bits ^= bits >> _LAST_SHIFT
     return ((bits >> 12).astype(np.float64) + 0.5) / 2.0**52
 
 
-def lucky(size: int, key: int) -> NDArray[np.bool_]:
-    """For each token of a vocabulary. Only the top bits count, which the last shift leaves."""
-    found = np.empty(size, np.bool_)
+def lucky(among: NDArray[np.bool_], key: int) -> NDArray[np.bool_]:
+    """Which of these tokens are. Only the top bits count, and the last shift leaves those."""
+    size = len(among)
+    found = np.zeros(size, np.bool_)
+    if np.count_nonzero(among) < size // 4:
+        tokens = np.flatnonzero(among)
+        found[tokens[_bits(tokens, key) >= _LUCKY_BITS]] = True
+        return found
     for start in range(0, size, _CHUNK):
         bits = _stirred(_CHUNK_STEPS[: size - start] + (start * _GOLDEN + key & _WORD))
         np.greater_equal(bits, _LUCKY_BITS, out=found[start : start + _CHUNK])
-    return found
+    return found & among
+
+
+def _bits(tokens: NDArray[np.intp], key: int) -> NDArray[np.uint64]:
+    return _stirred(tokens.astype(np.uint64) * _GOLDEN + (_GOLDEN + key & _WORD))
 
 
 def _stirred(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:

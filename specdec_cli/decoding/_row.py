@@ -62,6 +62,8 @@ class Row:
 
     def rough_weight(self, chosen: Flags) -> float:
         """Of those tokens together, to within `ROUNDING` of itself."""
+        if np.count_nonzero(chosen) < len(chosen) // 8:
+            return float(self._roughly(self.logits[np.flatnonzero(chosen)]).sum())
         return float((self._rough_weights * chosen).sum())
 
     @functools.cached_property
@@ -70,7 +72,10 @@ class Row:
 
     @functools.cached_property
     def _rough_weights(self) -> Logits:
-        weights = self.logits - self._best
+        return self._roughly(self.logits)
+
+    def _roughly(self, logits: Logits) -> Logits:
+        weights = logits - self._best
         if self._temperature != 1:
             weights *= np.float32(1 / self._temperature)
         np.exp(weights, out=weights)

@@ -81,7 +81,7 @@ class Sampler:
         """Race only the lucky tokens and those that need little luck, then filter the winner."""
         if self.min_p:
             return None
-        lucky = _noise.lucky(len(row.logits), _noise.key_of(self.seed, position, 0))
+        lucky = _noise.lucky(row.counted, _noise.key_of(self.seed, position, 0))
         lucky[row.leader] = True
         running = row.counted
         while True:

@@ -6,7 +6,7 @@ import pytest
 from specdec_cli.decoding._acceptance import Exact
 from specdec_cli.decoding._sampling import Sampler
 
-SIZE = 20_011  # Large enough for every shortcut, and no multiple of anything.
+SIZE = 20_011  # Large enough for the shortcuts, and no multiple of anything.
 GOLDEN, WORD = 0x9E3779B97F4A7C15, 2**64 - 1
 MIX_STEPS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
 
@@ -55,6 +55,7 @@ ROWS = {
     "tied by rounding": lambda random: np.append(random.normal(0, 1e-7, SIZE), 8),
     "far from zero": lambda random: zipf(random) + 1e5,
     "masked": lambda random: np.where(random.random(SIZE) < 0.6, zipf(random), -np.inf),
+    "mostly masked": lambda random: np.append(np.full(2 * SIZE, -np.inf), zipf(random)[:4500]),
     "almost all masked": lambda random: np.where(np.arange(SIZE) % 4096, -np.inf, zipf(random)),
 }
 FILTERS = [
