@@ -66,6 +66,7 @@ def answering(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
         timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=_PARTING_SECONDS,
     )
+    config.load()  # Here, where a failure ends the command.
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
     thread.start()

@@ -48,6 +48,8 @@ def prepare(
         if chat:
             question = Question.of(parse_messages(body.get(source), "`messages`"), asked)
             request, messages = _request(question, defaults), question.messages
+            if request.tools and (request.raw or not files.target.chat_template):
+                _refuse(["tools"], "Without a chat template there is no place for {}.")
             prompt = files.encode(messages, request)
         else:
             request, messages = _request(Question([], asked.values), defaults), []

@@ -69,6 +69,8 @@ class Service:
             refusal = refusal_for(error)
             if refusal.code == "bug":
                 self._log.bug(error)
+            elif refusal.status == 500:
+                self._log.line(f"error: {refusal}")  # The machine's fault: it quotes no request.
             self.queue.end(job, refusal)
 
 

@@ -153,3 +153,9 @@ def test_a_request_can_ask_for_the_thoughts_that_the_flag_turns_off(serving, thi
         off, on = server.chat("2+2?"), server.chat("2+2?", reasoning_effort="high")
     assert off.usage.prompt_tokens > on.usage.prompt_tokens  # The template closed the thought.
     assert on.choices[0].message.reasoning_content == "Two and two."
+
+
+def test_tools_are_refused_where_no_template_could_show_them(serving, thinker):
+    with serving(thinker, raw=True) as server, pytest.raises(openai.BadRequestError) as refused:
+        server.chat("Rain?", tools=TOOLS)
+    assert refused.value.param == "tools"
