@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from typing import Literal
 
 import openai
+import psutil
 import pydantic
 import pytest
 
@@ -128,11 +129,16 @@ class TestOnRealWeights:
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signals")
-@pytest.mark.parametrize(("ending", "code"), [(signal.SIGTERM, 0), (signal.SIGINT, 130)])
-def test_a_signal_ends_it_and_every_client_is_told(tiny, home, tmp_path, ending, code):
+@pytest.mark.parametrize(
+    ("ending", "code", "reading"),
+    [(signal.SIGTERM, 0, False), (signal.SIGTERM, 0, True), (signal.SIGINT, 130, True)],
+)
+def test_a_signal_ends_it_and_every_client_is_told(tiny, home, tmp_path, ending, code, reading):
     with process_of(tiny, home, tmp_path / "log") as (process, server):
-        running = server.chat("Go on.", stream=True, max_tokens=10**6)
-        next(running), next(running)
+        running = server.chat("Go on. " * (30_000 if reading else 1), stream=True, max_tokens=10**6)
+        usage = psutil.Process(process.pid).cpu_times
+        began = usage().user
+        until(lambda: usage().user > began + 0.2)  # It is well into its work.
         with closing(server.send({"messages": said("Hi")})) as waiting, server.connect():
             until(lambda: server.requests() == 2)
             process.send_signal(ending)
