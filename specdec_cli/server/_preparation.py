@@ -11,6 +11,7 @@ from specdec_cli.config._request_body import BadKey, Body, read_body
 from specdec_cli.config._settings import Request, Settings
 from specdec_cli.engine._constraints import matcher_for
 from specdec_cli.engine._files import ModelFiles
+from specdec_cli.prompting._encoder import PromptTooLong
 from specdec_cli.prompting._messages import Message, parse_messages
 from specdec_cli.server._refusals import Refusal, bad_value
 
@@ -18,6 +19,7 @@ MAX_STOPS = 64
 MAX_STOP_CHARACTERS = 1024
 MAX_PREDICTION_BYTES = 2**20
 
+_TOO_LONG = "context_length_exceeded"  # Clients take it as their cue to shorten the history.
 # A client that sends these expects its calls back in a shape that OpenAI has retired.
 _RETIRED = ("functions", "function_call")
 _CHAT_ONLY = ("messages", "system", "tools", "chat_template_kwargs")
@@ -55,7 +57,7 @@ def prepare(
             request, messages = _request(Question([], asked.values), defaults), []
             request = request.changed(raw=True, system=None, tools=(), tool_choice="auto")
             prompt = _raw_prompt(body.get(source), request, files)
-    with _blaming(source, "context_length_exceeded"):
+    with _blaming(source, _TOO_LONG):
         files.check_fits(len(prompt))
     _check_limits(request, asked.prediction)
     with _blaming(next((key for key in _CONSTRAINTS if body.get(key)), None)):
@@ -151,4 +153,5 @@ def _blaming(param: str | None, code: str = "invalid_value") -> Iterator[None]:
         yield
     except BadInput as error:
         named = str(error) if not param or param in str(error) else f"`{param}`: {error}"
+        code = _TOO_LONG if isinstance(error, PromptTooLong) else code
         raise Refusal(400, code, named, param=param) from None

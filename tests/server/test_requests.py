@@ -105,9 +105,10 @@ def test_fields_that_ask_for_nothing_change_nothing(server):
     assert answer["ignored_fields"] == ["colour"]
 
 
-def test_a_prompt_beyond_the_context_has_the_code_that_clients_look_for(server):
+@pytest.mark.parametrize("letters", [600, 8_000_000])
+def test_a_prompt_beyond_the_context_has_the_code_that_clients_look_for(server, letters):
     with pytest.raises(openai.BadRequestError) as refused:
-        server.chat("x" * 600)
+        server.chat("x " * (letters // 2))
     assert refused.value.code == "context_length_exceeded"
 
 
