@@ -61,7 +61,7 @@ def serve(
     """
     if not all(map(importlib.util.find_spec, ("starlette", "uvicorn"))):
         raise EnvironmentFailure(
-            "The server needs Starlette and uvicorn. Install them: pip install 'specdec-cli[serve]'"
+            "The server needs Starlette and uvicorn. In specdec's clone: pip install '.[serve]'"
         )
     from specdec_cli.commands._settings import Flags
 

@@ -151,7 +151,7 @@ def test_a_signal_ends_it_and_every_client_is_told(tiny, home, tmp_path, ending,
 
 def test_without_the_extra_the_error_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
-    with pytest.raises(EnvironmentFailure, match=r"pip install 'specdec-cli\[serve\]'"):
+    with pytest.raises(EnvironmentFailure, match=r"pip install '\.\[serve\]'"):
         app(["serve"], standalone_mode=False)
 
 

@@ -17,7 +17,7 @@ PICTURE = {"type": "image_url", "image_url": {"url": "file:///picture.png"}}
 
 @pytest.fixture(scope="module")
 def server(serving, tiny):
-    with serving(tiny, ctx=512) as client:
+    with serving(write_tiny_model(tiny.with_name("short.gguf")), ctx=512) as client:
         yield client
 
 
@@ -127,7 +127,7 @@ def test_json_that_a_stop_text_cuts_short_is_not_passed_off_as_whole(server):
 
 def test_a_request_beats_the_flags_which_beat_the_models_advice(serving, server, tmp_path):
     advice = {"general.sampling.top_k": 3}
-    model = write_tiny_model(tmp_path / "advised.gguf", trained_context=2**20, metadata=advice)
+    model = write_tiny_model(tmp_path / "advised.gguf", metadata=advice)
     system = [{"role": "system", "content": "Be brief."}, *said("Hi")]
     own = [{"role": "system", "content": "Rhyme."}, *said("Hi")]
     with serving(model, sampling="model", system="Be brief.", max_tokens=12, seed=4) as flagged:
