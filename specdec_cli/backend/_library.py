@@ -8,7 +8,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -123,14 +123,14 @@ def interruptible(call: Callable[[], Result], stop: Callable[[], None] | None = 
     worker = threading.Thread(target=work, daemon=True)
     try:
         worker.start()
-        while worker.is_alive():
-            worker.join(0.2)  # On Windows a wait without a timeout is deaf to Ctrl-C.
+        # Not `join`: once that is interrupted, Python 3.11 takes the thread for finished.
+        while not outcome.done():
+            wait([outcome], 0.2)  # On Windows a wait without a timeout is deaf to Ctrl-C.
     except KeyboardInterrupt:
         _abandoned.set()
         if stop and worker.ident:
             stop()
-            worker.join(_STOPPING_SECONDS)
-            if not worker.is_alive():
+            if wait([outcome], _STOPPING_SECONDS).done:
                 _abandoned.clear()
         raise
     return outcome.result()
