@@ -20,13 +20,16 @@ def estimated_speedup(costs: Costs, rounds: Iterable[Round]) -> float | None:
     """
     curve = CostCurve(costs)
     calls: list[tuple[float, float, float]] = []  # Measured, calibrated, and one token's.
-    plain = spent = replay = 0.0
+    plain = spent = verifying = replay = 0.0
+    tokens: list[int] = []
     for each in rounds:
         if each.index == 0:
             continue
         single = curve.seconds(1, each.position)
         plain += len(each.tokens) * single
         spent += each.draft_seconds + each.verify_seconds
+        verifying += each.verify_seconds
+        tokens.append(len(each.tokens))
         # The last round's record leaves out the guesses after the end, so its width is not known.
         if each.verify_seconds > 0 and (each.finish_reason in (None, "length") or not calls):
             calibrated = curve.seconds(len(each.guesses) + 1, each.position) + replay
@@ -42,4 +45,5 @@ def estimated_speedup(costs: Costs, rounds: Iterable[Round]) -> float | None:
     surprise = (drift - np.median(drift)).clip(-_STALL, _STALL)
     steepening = spread @ surprise / (spread @ spread + _FAITH_IN_STEEPNESS)
     level = measured.sum() / (expected * np.exp(steepening * width)).sum()
-    return float(level * plain / spent)
+    # Whatever a noisy calibration says, one token costs no more than the average call did.
+    return float(min(level * plain, verifying * np.mean(tokens)) / spent)

@@ -10,6 +10,7 @@ from specdec_cli.decoding._tally import Tally
 from specdec_cli.drafting._policies import CostAware, FixedLength, NoGuesses
 from tests.support.table_models import (
     Clock,
+    Scripted,
     TableModel,
     costs_of,
     curve_of,
@@ -75,3 +76,9 @@ def test_rounds_without_guesses_gain_nothing_on_any_machine():
 def test_a_single_token_has_no_estimate():
     rounds = run(TableModel(TABLE, cost=calibrated), [0, 1], NoGuesses(), RULE, 1)
     assert estimated_speedup(costs_of(calibrated), rounds) is None
+
+
+def test_wrong_guesses_gain_nothing_even_if_calibration_found_wide_calls_cheaper():
+    wrong = Scripted(lambda tokens: [-1])
+    rounds = run(TableModel(TABLE, cost=lambda width: 1.0), [0, 1], wrong, RULE, 10)
+    assert estimated_speedup(costs_of(lambda width: 1.3 if width == 1 else 1.0), rounds) == 1
