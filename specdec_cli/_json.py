@@ -5,19 +5,26 @@ import re
 
 SCHEMA = 1
 MAX_VALUES = 3_000_000
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
+MAX_ITEMS = 50_000
+_LIST_START = re.compile(r'\s*(?:\{\s*"[^"]*"\s*:\s*)?\[\s*(?:\[\s*(?![]\s]))*+')
+_COMMA = re.compile(r"\s*,\s*")
 
 
 def check_count(text: str) -> None:
-    """Parsed, a file of tiny values takes twenty times its size, so they are counted first."""
-
-    def too_many(text: str) -> bool:
-        return len(text) > MAX_VALUES and sum(map(text.count, ",[{")) > MAX_VALUES
-
-    if too_many(text):
-        outside = _STRING.sub("", text, count=MAX_VALUES // 3)
-        if too_many(outside):
-            raise ValueError(f"it holds more than the limit of {MAX_VALUES:,} values. Split it.")
+    """Parsed, a list of tiny values takes twenty times its size, so it is counted first."""
+    if len(text) <= MAX_VALUES or sum(map(text.count, ",[{")) <= MAX_VALUES:
+        return
+    decoder, gap = json.JSONDecoder(), _LIST_START.match(text)
+    for _ in range(MAX_ITEMS):
+        try:
+            gap = gap and _COMMA.match(text, decoder.raw_decode(text, gap.end())[1])
+        except (ValueError, RecursionError):
+            return  # The real parser will say where.
+    if gap:
+        raise ValueError(
+            f"it holds more than the limit of {MAX_ITEMS:,} items with {MAX_VALUES:,} values. "
+            "Write one record a line."
+        )
 
 
 def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:

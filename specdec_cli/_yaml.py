@@ -10,8 +10,9 @@ import yaml
 from specdec_cli._errors import BadInput
 
 MAX_DEPTH = 32
-MAX_ITEMS = 50_000  # In one list or mapping.
-MAX_VALUES = 1_000_000
+# A record is a mapping in a list. A data set's own columns may be as long as the file allows.
+MAX_ITEMS = 50_000  # In one list or mapping outside the records, or in a record's turns.
+_TURNS = ("prompt", "turns", "messages")
 MAX_ALIAS_EXPANSION = 10_000_000  # In characters; each value counts as _VALUE_WEIGHT more.
 _VALUE_WEIGHT = 10
 _TAGS = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|map|seq)")
@@ -117,7 +118,8 @@ class _Loader(_PythonComposer, _Base):  # type: ignore[misc]
         _Base.__init__(self, feed)
         _PythonComposer.__init__(self)
         self._name = name
-        self._depth = self._values = self._expansion = 0
+        self._depth = self._outside = self._expansion = 0
+        self._in_record = self._in_turns = False
 
     def document(self) -> Any:
         value = None
@@ -131,10 +133,10 @@ class _Loader(_PythonComposer, _Base):  # type: ignore[misc]
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         event = self.peek_event()
-        self._values += 1
-        if self._values > MAX_VALUES or (parent and len(parent.value) >= MAX_ITEMS):
-            limits = f"{MAX_ITEMS:,} items in a list, or {MAX_VALUES:,} values in all"
-            raise self._error(event, f"more than the limit of {limits}. Split the file.")
+        self._outside += not self._in_record
+        too_long = parent and len(parent.value) >= MAX_ITEMS
+        if self._outside > 2 * MAX_ITEMS or (too_long and (self._in_turns or not self._in_record)):
+            raise self._error(event, f"more than the limit of {MAX_ITEMS:,} items. Split the file.")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors or not self.anchors[event.anchor].end_mark:
                 hint = "Quote text that starts with `*`."
@@ -145,9 +147,12 @@ class _Loader(_PythonComposer, _Base):  # type: ignore[misc]
             raise self._error(event, f"the tag {event.tag} is not supported. Quote the value.")
         self._check_depth(self._depth, event)
         self.anchors.pop(event.anchor, None)  # YAML lets a name be given again.
+        around = self._depth, self._in_record, self._in_turns
         self._depth += 1
+        self._in_record |= isinstance(index, int) and isinstance(event, yaml.MappingStartEvent)
+        self._in_turns = isinstance(index, yaml.ScalarNode) and index.value in _TURNS
         node = super().compose_node(parent, index)
-        self._depth -= 1
+        self._depth, self._in_record, self._in_turns = around
         node.end_mark = node.start_mark  # Marks are most of a node's memory.
         return node
 

@@ -1,3 +1,4 @@
+import json
 import runpy
 
 import pytest
@@ -44,13 +45,21 @@ def test_an_anchor_can_be_given_again():
     assert load_yaml("[&x a, *x, &x b, *x]", "f") == ["a", "a", "b", "b"]
 
 
-@pytest.mark.parametrize("text", ["- a\n" * 11, "[" + "[a, a, a]," * 9 + "]", "---\n" * 40])
+@pytest.mark.parametrize(
+    "text",
+    ["- a\n" * 11, "[" + "[a, a, a]," * 9 + "]", "---\n" * 40, "- turns: [" + "a, " * 11 + "]"],
+)
 def test_reading_stops_at_the_limits(monkeypatch, text):
     monkeypatch.setattr(_yaml, "MAX_ITEMS", 10)
-    monkeypatch.setattr(_yaml, "MAX_VALUES", 30)
     assert load_yaml("- a\n" * 10, "f") == ["a"] * 10
-    with pytest.raises(BadInput, match="limit of 10 items in a list, or 30 values"):
+    with pytest.raises(BadInput, match="limit of 10 items"):
         load_yaml(text + "\n\n]]", "f")
+
+
+def test_what_records_hold_counts_towards_no_limit(monkeypatch):
+    monkeypatch.setattr(_yaml, "MAX_ITEMS", 10)
+    records = [{"turns": ["a"] * 10, "input_ids": ["1"] * 30}] * 10
+    assert load_yaml(json.dumps({"prompts": records}), "f") == {"prompts": records}
 
 
 def alias_chain(width, length):

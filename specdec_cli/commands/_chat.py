@@ -45,15 +45,19 @@ def chat(
       specdec chat -q < questions.txt
     """
     from specdec_cli.commands._settings import Flags, hint_at_escapes
+    from specdec_cli.config._question import body_beside_messages
     from specdec_cli.display._console import ConsoleReporter
     from specdec_cli.prompting._conversation import Conversation
 
     reporter = ConsoleReporter(quiet)
     groups = models, drafting, caching, sampling
     flags = Flags(*groups, reasoning=reasoning, max_tokens=max_tokens, stop=stop)
-    settings = flags.constrained(constraints).settings(defaults=_DEFAULTS)
     hint_at_escapes(stop or [], reporter)
     conversation = Conversation(session, reporter)
+    kept = body_beside_messages(conversation.other_keys, str(session), reporter)
+    on_terminal = bool(sys.stdin and sys.stdin.isatty())
+    defaults = {**_DEFAULTS, "reasoning": "show" if on_terminal else "hide"}
+    settings = flags.constrained(constraints).settings(kept.values, defaults)
 
     from specdec_cli.commands._chat_commands import talk_on_terminal
     from specdec_cli.commands._chat_turns import Turns, talk_through_pipe
@@ -65,7 +69,7 @@ def chat(
     request = with_model_defaults(settings, files).request
     with open_session(files, room_for(files, 0, request)) as loaded:
         turns = Turns(loaded, request, conversation, quiet=quiet)
-        if sys.stdin and sys.stdin.isatty():
+        if on_terminal:
             talk_on_terminal(turns)
         else:
             talk_through_pipe(turns)

@@ -69,10 +69,13 @@ class _Commands:
             self.plain[name]()
 
     def _ask(self, line: str) -> None:
-        (turn,), _ = read_conversation(line, self.attached, None, self._turns.reporter)
-        with _cancelled_by_ctrl_c() as cancel:
-            self._turns.ask(turn["content"], cancel)
-        self.attached = []
+        try:
+            (turn,), _ = read_conversation(line, self.attached, None, self._turns.reporter)
+            with _cancelled_by_ctrl_c() as cancel:
+                self._turns.ask(turn["content"], cancel)
+            self.attached = []
+        finally:
+            self.drop_attached()  # Or a file that is too long would fail every later message.
 
     def _retry(self) -> None:
         with _cancelled_by_ctrl_c() as cancel:
@@ -144,7 +147,6 @@ def talk_on_terminal(turns: Turns) -> None:
             turns.reporter.notice("Stopped before an answer. The conversation is as it was.")
         except ContextFull as error:
             print_error(f"{error} Make room with /undo or /clear; /save keeps a copy first.")
-            commands.drop_attached()
         except (BadInput, EnvironmentFailure) as error:
             print_error(str(error))
     commands.drop_attached()

@@ -73,6 +73,8 @@ class Turns:
             self.reporter.notice("Stopped. The answer is kept as far as it came; /undo drops it.")
         if problem := failure_of(generation, strict=False) or limit_reached(generation):
             self.reporter.notice(problem)
+        if generation.answer.tool_calls and self._request.reasoning != "show":
+            self.reporter.notice("The model called a tool; --reasoning show prints the call.")
         if not self.quiet:
             print_summary_line(generation.tally, generation.request, generation.estimated_speedup)
 

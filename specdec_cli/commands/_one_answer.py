@@ -5,8 +5,8 @@ from itertools import takewhile
 from specdec_cli._errors import CheckFailed
 from specdec_cli.commands._answering import failure_of, limit_reached, run_answer
 from specdec_cli.commands._job import Job
-from specdec_cli.config._question import Question
-from specdec_cli.display._console import print_json
+from specdec_cli.config._question import Question, body_beside_messages
+from specdec_cli.display._console import error_fields, print_json
 from specdec_cli.display._explain import print_rejections, rejection_records
 from specdec_cli.display._result import result_fields
 from specdec_cli.display._summary import print_summary
@@ -20,7 +20,8 @@ from specdec_cli.prompting._messages import with_answer
 
 
 def answer_one(job: Job, question: Question, conversation: Conversation) -> None:
-    settings = job.flags.settings(question.values)
+    kept = body_beside_messages(conversation.other_keys, str(conversation.path), job.reporter)
+    settings = job.flags.settings(kept.values | question.values)
     check_constraint(settings)
     files = ModelFiles(settings, [settings], job.reporter)
     request = with_model_defaults(settings, files).request
@@ -33,13 +34,15 @@ def answer_one(job: Job, question: Question, conversation: Conversation) -> None
             request = request.changed(system=None)
         prompt = files.encode(messages, request)
         with open_session(files, room_for(files, len(prompt), request)) as session:
-            prediction = job.prediction or question.prediction
+            prediction = job.prediction or question.prediction or kept.prediction
             generation = Generation(session, prompt, request, prediction, messages)
             _run(job, generation)
             _report(job, generation)
         if failure := failure_of(generation, strict=job.strict):
-            kept = f" {conversation.path} is unchanged." if conversation.path else ""
-            raise CheckFailed(failure + kept)
+            unchanged = f" {conversation.path} is unchanged." if conversation.path else ""
+            raise CheckFailed(failure + unchanged)
+        if tools := question.values.get("tools"):  # The run with a call's result needs them too.
+            conversation.other_keys["tools"] = list(tools)
         messages[:] = with_answer(messages, generation.answer.message())
 
 
@@ -58,7 +61,9 @@ def _run(job: Job, generation: Generation) -> None:
             print_json(result_fields(generation, explain=False) | {"partial": True})
         raise
     if output.json:
-        print_json(result_fields(generation, explain=job.explain))
+        failure = failure_of(generation, strict=job.strict)
+        error = error_fields(failure, CheckFailed.exit_code) if failure else {}
+        print_json(result_fields(generation, explain=job.explain) | error)
 
 
 def _report(job: Job, generation: Generation) -> None:

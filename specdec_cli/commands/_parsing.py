@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 import shlex
+import sys
 import threading
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,14 +15,23 @@ from specdec_cli.commands._help import GroupedHelp
 
 json_wanted = threading.Event()
 _TRUE = ("1", "true", "t", "yes", "y", "on")
+# These cannot be used together, so the one that a variable sets gives way.
+_RIVALS = (
+    *(("prompts", other) for other in ("prompt", "prompt_flag", "files", "messages", "session")),
+    ("prompt_flag", "prompt"),
+    ("json_schema", "grammar"),
+)
 
 
 class StrictCommand(GroupedHelp):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         self._keep_variables_whole(ctx)
-        if not ctx.resilient_parsing:
-            self._check(ctx, args)
-        return super().parse_args(ctx, args)
+        if ctx.resilient_parsing:
+            return super().parse_args(ctx, args)
+        self._check(ctx, args)
+        rest = super().parse_args(ctx, args)
+        _drop_outranked_variables(ctx)
+        return rest
 
     def _keep_variables_whole(self, ctx: Any) -> None:
         """A variable for a repeatable option is one value; typer would split it at spaces."""
@@ -63,6 +73,28 @@ class StrictCommand(GroupedHelp):
             )
 
 
+def _drop_outranked_variables(ctx: Any) -> None:
+    values = ctx.params
+
+    def typed(name: str) -> bool:
+        return bool(ctx.get_parameter_source(name).name == "COMMANDLINE")
+
+    for pair in _RIVALS:
+        if all(values.get(name) not in (None, (), []) for name in pair):
+            from_variables = [name for name in pair if not typed(name)]
+            # SPECDEC_PROMPTS may be meant for `bench`, so it gives way to variables too.
+            if len(from_variables) == 1 or "prompts" in from_variables:
+                values[from_variables[0]] = None
+    may_read_stdin = "prompt" in values and values["prompts"] and not typed("prompts")
+    if may_read_stdin and str(values["prompts"]) != "-" and _stdin_has_text():
+        values["prompts"] = None
+
+
+def _stdin_has_text() -> bool:
+    """Waits, as reading a prompt from it would."""
+    return bool(sys.stdin and not sys.stdin.isatty() and sys.stdin.buffer.peek(1))  # type: ignore[union-attr]
+
+
 def _joined_flags_want_a_value(word: str, takes_value: Mapping[str, bool]) -> bool:
     """`-qv` and `-n24` are meant so, but `-seed` is not `-s eed`, nor `-hfr` a call for help."""
     for place, letter in enumerate(word[1:], start=2):
@@ -70,7 +102,9 @@ def _joined_flags_want_a_value(word: str, takes_value: Mapping[str, bool]) -> bo
             break
         if takes_value[f"-{letter}"]:
             value = word[place:]
-            is_word = re.fullmatch(r"[a-z][a-z_-]*", value.partition("=")[0]) and value != "auto"
+            is_word = (
+                re.fullmatch(r"[a-z][a-z_-]*[0-9.]*", value.partition("=")[0]) and value != "auto"
+            )
             if is_word and not (letter in "fm" and os.path.lexists(Path(value))):
                 break
             return not value

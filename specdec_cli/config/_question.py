@@ -55,10 +55,14 @@ def read_prompt(
             f"{where} has version {version!r:.20}, and this specdec reads version "
             f"{_SESSION_VERSION}. Upgrade specdec."
         )
+    return Question.of(conversation, body_beside_messages(keys, where, reporter))
+
+
+def body_beside_messages(keys: dict[str, Any], where: str, reporter: Reporter) -> Body:
     try:
         body = read_body(keys)
     except BadInput as error:
         raise BadInput(f"{where}: {error}") from None
     if unused := [*body.unsupported, *body.unknown, *(["prompt"] if keys.get("prompt") else [])]:
         reporter.notice(f"{where}: specdec cannot use {listed(unused)}, and answers without.")
-    return Question.of(conversation, body)
+    return body

@@ -1,6 +1,5 @@
 """The line that `chat` reads from a terminal: editing, history, pasting and completion."""
 
-import sys
 from collections.abc import Iterable, Sequence
 
 from prompt_toolkit import PromptSession
@@ -29,7 +28,7 @@ class InputLine:
             multiline=True,
             key_bindings=_keys(),
             interrupt_exception=_Discarded,
-            output=create_output(sys.stderr),
+            output=create_output(always_prefer_tty=True),  # Also after `2>log` or `| tee`.
         )
 
     def read(self) -> str | None:

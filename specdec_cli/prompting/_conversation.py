@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,10 @@ from filelock import FileLock, Timeout
 
 from specdec_cli import _storage
 from specdec_cli._errors import BadInput, EnvironmentFailure
-from specdec_cli._json import without_repeats
+from specdec_cli._json import syntax_fault, without_repeats
 from specdec_cli._reporter import Reporter
 from specdec_cli._textfiles import read_text
-from specdec_cli.prompting._messages import Message, parse_messages
+from specdec_cli.prompting._messages import Message, check_values, parse_messages
 from specdec_cli.prompting._sources import MAX_PROMPT_BYTES, STDIN
 
 VERSION = 1
@@ -25,7 +26,7 @@ class Conversation:
         """A file that cannot be read or written is refused here, before any work."""
         self.path, self._reporter = path, reporter
         self.messages: list[Message] = []
-        self._other_keys: dict[str, Any] = {}
+        self.other_keys: dict[str, Any] = {}  # Those of a request, such as `tools`.
         if path and (path == STDIN or (path.exists() and not path.is_file())):
             raise BadInput(f"The session {path} is not an ordinary file. Name one, new or old.")
         with self._up_to_date():
@@ -45,7 +46,7 @@ class Conversation:
                 self.write(self.path)
 
     def write(self, path: Path) -> None:
-        document = {"version": VERSION, **self._other_keys, "messages": self.messages}
+        document = {"version": VERSION, **self.other_keys, "messages": self.messages}
         real = path.resolve()  # A link stays a link.
         try:
             with _storage.replacing(real) as scratch:
@@ -65,7 +66,7 @@ class Conversation:
         with ExitStack() as stack:
             if self.path:
                 stack.enter_context(self._locked(self.path))
-                self.messages, self._other_keys = _read(self.path)
+                self.messages, self.other_keys = _read(self.path)
             yield
 
     @contextmanager
@@ -96,6 +97,11 @@ def _read(path: Path) -> tuple[list[Message], dict[str, Any]]:
     remedy = "Mend it, or give --session another file."
     try:
         document = json.loads(text if text.strip() else "[]", object_pairs_hook=without_repeats)
+    except json.JSONDecodeError as error:
+        raise BadInput(
+            f"The session {path}, line {error.lineno}, column {error.colno}: "
+            f"not valid JSON ({syntax_fault(error)}). {remedy}"
+        ) from error
     except (ValueError, RecursionError) as error:
         raise BadInput(f"The session {path} is not valid JSON: {error}. {remedy}") from error
     if isinstance(document, list):
@@ -108,6 +114,9 @@ def _read(path: Path) -> tuple[list[Message], dict[str, Any]]:
             "Upgrade specdec-cli."
         )
     messages = document.pop("messages")
+    check_values(document, str(path))
+    if isinstance(messages, list) and (system := document.pop("system", None)):
+        messages.insert(0, {"role": "system", "content": system})
     return [] if messages == [] else parse_messages(messages, str(path)), document
 
 
@@ -115,6 +124,8 @@ def set_system(messages: list[Message], system: str | None, reporter: Reporter) 
     """It becomes a part of the conversation, so a follow-up need not repeat it."""
     if system is None:
         return
-    if messages and messages[0]["role"] == "system" and messages.pop(0)["content"] != system:
+    check_values(system, "--system")
+    opening = list(takewhile(lambda each: each["role"] == "system", messages))
+    if any(each["content"] != system for each in opening):
         reporter.notice("--system replaces the system message that the conversation starts with.")
-    messages.insert(0, {"role": "system", "content": system})
+    messages[: len(opening)] = [{"role": "system", "content": system}]

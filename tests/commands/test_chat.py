@@ -131,10 +131,13 @@ def test_ctrl_c_stops_the_answer_and_sigterm_the_chat(chat, tmp_path):
     assert all(keys.said("assistant"))
 
 
-def test_a_full_context_drops_nothing_and_the_chat_goes_on(chat, pair):
+def test_a_full_context_drops_nothing_and_the_chat_goes_on(chat, pair, tmp_path):
     with chat(*pair, "-n", 60, "--ctx", 256) as keys:
         keys.enter("x" * 100)
         assert "context is full" in keys.enter("y" * 150)
         assert keys.said("user") == ["x" * 100]
         keys.enter("/clear")
+        (tmp_path / "book.txt").write_text("word " * 50_000)
+        keys.enter("/file book.txt")
+        assert "Not sent: book.txt" in keys.enter("Read it.")
         assert SUMMARY in keys.enter("y" * 150)

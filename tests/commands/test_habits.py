@@ -1,5 +1,6 @@
 """What someone who knows llama.cpp types, and what a script or a full disk does to a run."""
 
+import io
 import json
 import os
 import signal
@@ -41,6 +42,7 @@ def test_llama_cpps_spellings_and_joined_flags(line, expected):
     [
         ("-seed 5", "Did you mean --seed"),
         ("-temp 0.7 Hi", "Did you mean --temp"),
+        ("-seed5 Hi", "no flag -seed5"),
         ("-sys Brief", "no flag -sys"),
         ("Hi -fa", "no flag -fa"),
         ("Hi -hfr a/b", "no flag -hfr"),
@@ -101,6 +103,7 @@ def test_strict_refuses_a_cut_off_answer_and_an_empty_file(specdec, pair, tmp_pa
     (empty := tmp_path / "empty.txt").touch()
     out, err = specdec("generate", "Hi", *pair, "-n", 4, "--strict", "--json", code=1)
     assert (json.loads(out)["finish_reason"], "cut off" in err) == ("length", True)
+    assert json.loads(out)["error"]["exit_code"] == 1
     for flag in ("-f", "--predict"):
         assert "empty.txt" in specdec("generate", "Hi", *pair, flag, empty, "--strict", code=2)[1]
 
@@ -122,3 +125,27 @@ def test_what_cannot_have_the_meant_effect_gets_a_notice(specdec, tiny_target):
 
 def test_two_prompts_are_refused(specdec):
     assert "two prompts" in specdec("generate", "-p", "Why", "not?", code=2)[1]
+
+
+@pytest.mark.parametrize(
+    ("variables", "line", "piped", "expected"),
+    [
+        ("PROMPTS", "Hi", b"", {"prompt"}),
+        ("PROMPTS", "-f a.txt", b"", {"files"}),
+        ("PROMPTS MESSAGES", "", b"", {"messages"}),
+        ("PROMPTS", "", b"Hi", set()),
+        ("PROMPTS", "", b"", {"prompts"}),
+        ("PROMPT", "Hi", b"", {"prompt"}),
+        ("SESSION FILE PROMPT", "--prompts set.txt", b"Hi", {"prompts"}),
+        ("JSON_SCHEMA", "--grammar a.gbnf", b"", {"grammar"}),
+        ("GRAMMAR", "--json-schema a.json", b"", {"json_schema"}),
+    ],
+)
+def test_a_variable_gives_way_to_what_it_cannot_be_used_with(
+    monkeypatch, variables, line, piped, expected
+):
+    for name in variables.split():
+        monkeypatch.setenv(f"SPECDEC_{name}", "x")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(piped))))
+    assert {name for name, value in parsed(line).items() if value} == expected
+    assert sys.stdin.buffer.read() == piped

@@ -6,6 +6,9 @@ import signal
 
 import pytest
 
+from specdec_cli._reporter import SilentReporter
+from specdec_cli.prompting._conversation import set_system
+
 
 @pytest.fixture
 def small(smollm2):
@@ -66,6 +69,7 @@ def test_a_run_that_fails_leaves_the_file_as_it_was(specdec, pair, tmp_path):
     ("text", "said"),
     [
         ("My notes", "not valid JSON"),
+        ('{"messages": [],}', "a comma after the last item"),
         ('{"name": "package"}', "not a session"),
         ('{"version": 2, "messages": []}', "version 2"),
     ],
@@ -74,3 +78,21 @@ def test_a_file_that_is_no_session_is_refused_and_kept(specdec, hub, tmp_path, t
     (file := tmp_path / "other.json").write_text(text)
     assert said in specdec("generate", "Hi", "--session", file, code=2)[1]
     assert (file.read_text(), hub.requests) == (text, [])
+
+
+def test_a_requests_keys_in_the_file_are_used_and_given_tools_are_kept(specdec, pair, tmp_path):
+    file, body = tmp_path / "talk.json", tmp_path / "body.json"
+    file.write_text(json.dumps({"system": "Be brief.", "max_tokens": 3, "messages": []}))
+    tools = [{"type": "function", "function": {"name": "tide", "parameters": {"type": "object"}}}]
+    body.write_text(json.dumps({"tools": tools, "messages": [{"role": "user", "content": "Hi"}]}))
+    first = specdec.json("generate", *pair, "--messages", body, "--session", file)
+    assert len(first["tokens"]) == 3
+    assert turns(file)[:2] == [("system", "Be brief."), ("user", "Hi")]
+    assert json.loads(file.read_text())["tools"] == tools
+    assert "tool_calls" in specdec.json("generate", "More", *pair, "--session", file)
+
+
+def test_system_replaces_every_opening_system_message():
+    messages = [{"role": role, "content": "old"} for role in ("system", "system", "user")]
+    set_system(messages, "new", SilentReporter())
+    assert [each["content"] for each in messages] == ["new", "old"]

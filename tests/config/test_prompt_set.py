@@ -150,9 +150,12 @@ def test_a_file_that_is_no_prompt_set_is_refused(read, name, content, cause):
 
 def test_values_are_counted_before_they_are_parsed(read, monkeypatch):
     monkeypatch.setattr(_json, "MAX_VALUES", 12)
-    assert said(read([{"prompt": "[{," * 9}])[0]) == ["[{," * 9]
-    with pytest.raises(BadInput, match="limit of 12 values"):
-        read("[" + "[],\n" * 9 + "[]]")
+    monkeypatch.setattr(_json, "MAX_ITEMS", 5)
+    records = [{"prompt": "[{," * 9, "input_ids": [1] * 30}] * 5
+    assert said(read(json.dumps(records))[0]) == ["[{," * 9] * 5
+    for many in ([[]] * 9, {"prompts": ["a"] * 20}, [[1] * 20]):
+        with pytest.raises(BadInput, match="limit of 5 items with 12 values"):
+            read(json.dumps(many))
 
 
 def test_a_record_is_given_before_the_next_has_been_written(monkeypatch):
