@@ -4,8 +4,13 @@
 #include <cstddef>
 #include <cstdint>
 
+#ifdef __SANITIZE_ADDRESS__  // Checks in every copy of a loop would take minutes to compile.
+#define UNROLLED
+#define INLINED inline
+#else
 #define UNROLLED _Pragma("GCC unroll 32")
 #define INLINED inline __attribute__((always_inline))
+#endif
 
 namespace specdec {
 
