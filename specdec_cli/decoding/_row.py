@@ -35,7 +35,7 @@ class Row:
     @functools.cached_property
     def worth_sifting(self) -> bool:
         """Whether many tokens count, at a temperature that float32 can work with."""
-        return 1e-3 < self._temperature < 1e3 and np.count_nonzero(self.counted) > _FEW
+        return 1e-3 < self._temperature < 1e3 and int(np.count_nonzero(self.counted)) > _FEW
 
     def above(self, floor: float) -> Flags:
         """The tokens that count and reach the logit `floor`, or might after rounding."""
@@ -58,7 +58,8 @@ class Row:
         return float(np.partition(tops, -count)[-count])
 
     def weights(self, tokens: Tokens) -> Floats:
-        return np.exp((self.logits[tokens] - self._best).astype(np.float64) / self._temperature)
+        gaps: Floats = (self.logits[tokens] - self._best).astype(np.float64)
+        return np.exp(gaps / self._temperature)
 
     def rough_weight(self, chosen: Flags) -> float:
         """Of those tokens together, to within `ROUNDING` of itself."""
@@ -75,7 +76,7 @@ class Row:
         return self._roughly(self.logits)
 
     def _roughly(self, logits: Logits) -> Logits:
-        weights = logits - self._best
+        weights: Logits = logits - self._best
         if self._temperature != 1:
             weights *= np.float32(1 / self._temperature)
         np.exp(weights, out=weights)

@@ -46,11 +46,12 @@ def tighten_bounds(node: Schema) -> None:
             if key in node:  # It computes in float64.
                 node[key] = inner(node[key], -sign * LARGEST_EXACT)
         # Between 0, excluded, and 0.5 it would allow 0 itself.
-        bound = node.get(exclusive, -sign)
+        bound: float = node.get(exclusive, -sign)
         if node.get("type") != "integer" and sign * bound >= 0 and bound == int(bound):
             step = 1e-12 * max(abs(bound), 1)
             del node[exclusive]
-            node[inclusive] = inner(bound + sign * step, node.get(inclusive, bound))
+            given: float = node.get(inclusive, bound)
+            node[inclusive] = inner(bound + sign * step, given)
 
 
 def resolve_tagged_unions(nodes: Nodes) -> None:
