@@ -2,8 +2,9 @@
 
 python .ci/time_rounds.py
 
-Steps run a model with one layer of random weights. For rounds, its calls only wait, as on a GPU,
-and that time is taken off. The exit code is 1 if a median is over its budget.
+Steps run a model with one layer of random weights. In rounds its calls cost nothing, except under
+`-k auto`, which guesses only where that pays: there they wait as on a GPU, and the wait is taken
+off. The exit code is 1 if a median is over its budget.
 """
 
 import ctypes
@@ -36,7 +37,7 @@ from specdec_cli.engine._session import open_session
 VOCABULARY, WIDTH = 151_936, 32
 TEXT = np.random.default_rng(0).integers(1000, 3000, 1024).tolist()
 PROMPT = TEXT[:200]
-TARGET_CALL, DRAFT_CALL = 5e-3, 2e-4  # Seconds.
+WAITS = (5e-3, 2e-4)  # Seconds for a call of the target, and of the draft.
 FILTERS = {
     "--top-k 40": {"top_k": 40},
     "--top-p 0.95": {"top_p": 0.95},
@@ -115,7 +116,8 @@ def steps(session, request):
 class FreeModel:
     """Stands in for llama.cpp's calls. The target says `TEXT`; the draft errs, unsure, at times."""
 
-    def __init__(self):
+    def __init__(self, waits):
+        self.waits = waits
         self.rows = unsure_rows(65)
         self.address = self.rows.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
         self.raised = {}
@@ -133,7 +135,7 @@ class FreeModel:
             wrong = context != self.target and position % 5 == 0
             place = row, TEXT[position + 1] + wrong
             self.raised[place], self.rows[place] = self.rows[place], 20.1 if wrong else 26
-        while time.perf_counter() - began < (TARGET_CALL if context == self.target else DRAFT_CALL):
+        while time.perf_counter() - began < self.waits[context != self.target]:
             pass
         self.seconds += time.perf_counter() - began
         return 0
@@ -156,7 +158,8 @@ def rounds(session, request):
 
 def own_seconds(session, request, predicted):
     """For each round in the live view, its guesses and its time outside the models."""
-    model, tally, found = FreeModel(), Tally(), []
+    model = FreeModel(WAITS if request.draft_tokens == "auto" else (0, 0))
+    tally, found = Tally(), []
     label = session.files.tokenizer.label
     session.clear()
     with (
