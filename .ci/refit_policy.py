@@ -14,12 +14,11 @@ from specdec_cli.tuning._recording import read_recordings
 from specdec_cli.tuning._simulation import simulate
 
 CHOICES = {
-    "HURDLE": (0.0, 0.02, 0.05, 0.1),
     "SPEED_MEMORY": (0.8, 0.9, 0.95, 0.98),
     "CHANCE_MEMORY": (0.7, 0.85, 0.95),
     "TRUST_MEMORY": (0.9, 0.95, 0.98),
     "SURE_FROM": (0.5, 0.7, 0.85),
-    "MENDED_SHARE": (0.25, 0.5, 0.75, 1.0),
+    "MENDED_SHARE": (0.0, 0.25, 0.5, 0.75, 1.0),
     "WORTH_SCORING": (0.2, 0.3, 0.45, 0.6, 0.75),
     "MOST_SCORED": (3, 5, 7, 11, 15),
 }
@@ -36,17 +35,21 @@ def score(recordings):
 def refit(recordings):
     values = fitted_odds(recordings)
     vars(_constants).update(values)
-    best, improved = score(recordings), True
-    while improved:
-        improved = False
-        for name, choices in CHOICES.items():
-            values[name] = getattr(_constants, name)
-            for choice in sorted(set(choices) - {values[name]}):
-                setattr(_constants, name, choice)
-                if (tried := score(recordings)) > best + LEAST_GAIN:
-                    best, values[name], improved = tried, choice, True
-            setattr(_constants, name, values[name])
-            print(f"{name} = {values[name]}: {math.exp(best):.3f}x", flush=True)
+    best, unsettled = score(recordings), dict.fromkeys(CHOICES)
+    while unsettled:
+        name = next(iter(unsettled))
+        del unsettled[name]
+        choices, values[name] = CHOICES[name], getattr(_constants, name)
+        below = [choice for choice in choices if choice < values[name]][-1:]
+        above = [choice for choice in choices if choice > values[name]][:1]
+        for choice in below + above:
+            setattr(_constants, name, choice)
+            if (tried := score(recordings)) > best + LEAST_GAIN:
+                best, values[name] = tried, choice
+                unsettled |= dict.fromkeys(CHOICES)
+                break
+        setattr(_constants, name, values[name])
+        print(f"{name} = {values[name]}: {math.exp(best):.3f}x", flush=True)
     return values
 
 

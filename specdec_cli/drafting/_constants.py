@@ -2,22 +2,22 @@
 
 # Log-odds that a guess is kept, as weights of the features in _odds.py.
 # .ci/refit_policy.py writes these, from a logistic regression.
-LOOKUP_ODDS = (-1.42, 1.22)
-DRAFT_ODDS = (0.3, 0.95, 0.25, -0.15)
-OVERRULING_ODDS = (-3.35, 0.7, -0.3)
-USUAL_CHANCE = 0.75  # Of a draft's guess that has not been made yet.
+LOOKUP_ODDS = (-1.6, 1.29)
+DRAFT_ODDS = (0.2, 0.91, 0.26, -0.08)
+OVERRULING_ODDS = (-3.79, 1.13, -0.43)
+USUAL_CHANCE = 0.73  # Of a draft's guess that has not been made yet.
 
 # It writes these too, from a search for the fastest replay.
-HURDLE = 0.05  # Tokens. Estimates err, and choosing the best favours those that err upwards.
-SPEED_MEMORY = 0.95  # The share of the measured speed that outlasts a round.
-CHANCE_MEMORY = 0.85  # The share of the draft's usual chance that outlasts a guess.
-TRUST_MEMORY = 0.98  # The share of the evidence on a source that outlasts a guess.
+SPEED_MEMORY = 0.9  # The share of the measured speed that outlasts a round.
+CHANCE_MEMORY = 0.95  # The share of the draft's usual chance that outlasts a guess.
+TRUST_MEMORY = 0.95  # The share of the evidence on a source that outlasts a guess.
 SURE_FROM = 0.7  # The confidence from which a guess is a sure one.
-MENDED_SHARE = 0.75  # How well the draft does where lookup is wrong, against its usual chance.
-WORTH_SCORING = 0.6  # Lookup's guesses that are this likely ride along in the draft's batch.
+MENDED_SHARE = 0.25  # How well the draft does where lookup is wrong, against its usual chance.
+WORTH_SCORING = 0.3  # Lookup's guesses that are this likely ride along in the draft's batch.
 MOST_SCORED = 7  # At most this many do.
 
 # The rest are chosen: for drafts and machines unlike the recorded ones, which tests stand in for.
+HURDLE = 0.03  # The least gain. Timings err, and choosing the best favours those that err upwards.
 SURE_CHANCE = 0.95  # What a sure guess counts as, before it is made.
 HOPELESS_CHANCE = 0.02  # No guess is added to a draft that is less likely than this to be whole.
 BELIEF_IN_SHIFT = {-8.0: 0.005, -3.0: 0.02, -1.0: 0.15, 0.0: 0.635, 1.0: 0.15, 2.5: 0.04}
@@ -32,9 +32,7 @@ WAKING_SHARE = 0.25  # It catches up once it could have saved this share of what
 TIMING_PATIENCE = 2
 MISS_PATIENCE = 12
 PATIENCE_GROWTH = 4
-FORGIVEN_SHARE = 0.25  # Of the evidence against it.
 
 # A draft has credit for some misses. A hit earns more, and without any it is taken as useless.
 FIRST_CREDIT, RETRY_CREDIT, HIT_CREDIT, MOST_CREDIT = 4, 2, 3, 16
-TRIAL_CALLS = 2  # In a round, until it has more than its first credit.
 RETRY_SHARE = 0.015  # Of the time, what catching up may take when a useless draft is retried.

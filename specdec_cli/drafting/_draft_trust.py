@@ -27,7 +27,6 @@ class DraftTrust(Trust):
         self.sure_share = max(self.sure_share, _constants.USUAL_CHANCE)
         self._weight = 1.0
         self.credit = max(self.credit, _constants.RETRY_CREDIT)
-        self.forget(_constants.FORGIVEN_SHARE)
         self.patience *= _constants.PATIENCE_GROWTH
         self.idle_rounds = 0
 

@@ -83,8 +83,8 @@ class Gate:
 
     def _seconds_saved(self, step: float, free: Sequence[float], budget: Budget) -> float:
         model, trust, riders = self._model, self._trust, _likely(free)
-        on_trial = trust.credit <= _constants.FIRST_CREDIT
-        if budget.timed and on_trial and self._calls >= min(trust.credit, _constants.TRIAL_CALLS):
+        on_trial = trust.credit <= _constants.FIRST_CREDIT  # Then its drafts are kept short.
+        if budget.timed and on_trial and 2 * self._calls >= trust.credit:
             return 0.0
         mended = _constants.MENDED_SHARE * trust.usual_chance
         chances = [chance + (1 - chance) * mended for chance in free[:riders]]

@@ -29,6 +29,7 @@ class Lookup:
         self._offset = len(self._corpus)
         self._place = 1 if predicted else None
         self._tokens_astray = 0
+        self._copied = 0  # Tokens in a row that followed the passage.
         self._replacements: dict[int, int] = {}  # Tokens swapped in a copy, as in a rename.
 
     def read(self, tokens: Sequence[int]) -> None:
@@ -42,6 +43,8 @@ class Lookup:
     def match(self, guesses: Sequence[int], limit: int) -> Match:
         """Up to `limit` tokens that may follow all that was read and then `guesses`."""
         length, position = self._search(guesses)
+        if length >= _LONGEST_COUNTED:
+            length = max(length, self._copied + len(guesses))
         following = list(takewhile(_GAP.__ne__, self._corpus[position : position + limit]))
         if length >= _SURE_LENGTH and following:
             if following[0] in self._replacements:
@@ -58,12 +61,14 @@ class Lookup:
 
     def _keep_place(self, token: int) -> None:
         length, position = self._search(())
+        following = self._place and not self._tokens_astray and self._corpus[self._place] == token
+        self._copied = self._copied + 1 if following else 0
         if length >= _SURE_LENGTH:
             self._replacements.pop(token, None)  # This time it was copied as it stood.
             if self._tokens_astray == 1 and position - 2 == self._place:
                 self._replacements[self._corpus[position - 2]] = self._corpus[-2]
             self._place, self._tokens_astray = position, 0
-        elif self._place and not self._tokens_astray and self._corpus[self._place] == token:
+        elif self._place and following:
             self._place += 1
         else:
             self._tokens_astray += 1

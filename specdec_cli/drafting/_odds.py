@@ -47,7 +47,7 @@ class Trust:
             if guess.token != token:
                 break
 
-    def forget(self, share: float) -> None:
+    def _forget(self, share: float) -> None:
         kept = (1 - share) / sum(self._beliefs.values())
         self._shift = 0.0
         for shift, initial in _constants.BELIEF_IN_SHIFT.items():
@@ -57,7 +57,7 @@ class Trust:
     def _count(self, prior: float, right: bool) -> None:
         for shift in self._beliefs:
             self._beliefs[shift] *= logistic(prior + shift if right else -prior - shift)
-        self.forget(1 - _constants.TRUST_MEMORY)
+        self._forget(1 - _constants.TRUST_MEMORY)
 
 
 def log_odds(chance: float) -> float:

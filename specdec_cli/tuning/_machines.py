@@ -24,15 +24,16 @@ def _costs(milliseconds: dict[int, float], prefill: float, *, padded: bool = Fal
 
 _VNNI_DRAFT = _costs({1: 3.5, 4: 4, 8: 5.5, 16: 9.5, 32: 18}, 0.6)
 
-# The processors' curves are rounded from the default pair on two cores. The GPUs' are made up.
+# The targets' curves on processors are rounded from the default model's on two cores. The drafts',
+# and some of the widest calls, are estimates. The GPUs are made up.
 MACHINES = {
     "AVX-512 VNNI, Q4_K_M": Machine(
         _costs({1: 35, 4: 45, 8: 72, 16: 121, 32: 230}, 7), _VNNI_DRAFT
     ),
     "AVX-512 VNNI, Q8_0": Machine(_costs({1: 52, 4: 52, 8: 68, 16: 116, 32: 220}, 7), _VNNI_DRAFT),
     "AVX2, Q4_K_M": Machine(
-        _costs({1: 45, 4: 70, 8: 125, 16: 235, 32: 460}, 14),
-        _costs({1: 4.5, 4: 7, 8: 12, 16: 22, 32: 42}, 1.2),
+        _costs({1: 40, 4: 69, 8: 128, 16: 222, 32: 400}, 11.5),
+        _costs({1: 4.6, 4: 8.4, 8: 12, 16: 22, 32: 40}, 1.2),
     ),
     "llama.cpp's CPU kernels": Machine(
         _costs({1: 69, 4: 147, 8: 329, 16: 414}, 16), _costs({1: 13, 4: 30, 8: 45}, 3.6)

@@ -34,6 +34,11 @@ def test_a_prediction_is_followed_from_its_start_and_not_past_its_end():
 DOCUMENT = [token for line in range(1, 30) for token in (0, 100 + line, 200 + line, 300 + line)]
 
 
+def test_a_copy_counts_in_full_until_it_is_broken():
+    assert after([7], DOCUMENT[:100], DOCUMENT).match([], 3).length == 100
+    assert after([7], [*DOCUMENT[:70], 999, *DOCUMENT[71:100]], DOCUMENT).match([], 3).length < 30
+
+
 def test_it_carries_on_after_a_replaced_token():
     output = [*DOCUMENT[:21], 999]
     assert after([7], output, DOCUMENT).match([], 3).tokens == DOCUMENT[22:25]

@@ -1,0 +1,91 @@
+"""Recording, replay and the fit, and what the fitted policy does with the recorded answers."""
+
+from pathlib import Path
+from statistics import geometric_mean
+
+import numpy as np
+import pytest
+
+from specdec_cli._errors import BadInput
+from specdec_cli.decoding._acceptance import Exact
+from specdec_cli.decoding._costs import CostCurve
+from specdec_cli.decoding._sampling import Sampler
+from specdec_cli.decoding._tally import Tally
+from specdec_cli.drafting import _constants
+from specdec_cli.drafting._lookup_drafter import LookupDrafter
+from specdec_cli.drafting._policies import FixedLength, NoGuesses
+from specdec_cli.tuning._machines import MACHINES
+from specdec_cli.tuning._odds_fit import fitted_odds, regress
+from specdec_cli.tuning._recording import Recording, read_recordings, record
+from specdec_cli.tuning._simulation import simulate
+from tests.support.sessions import loaded
+from tests.support.table_models import TableModel, model_drafter, random_table, run, similar_table
+from tests.support.tiny_models import write_tiny_model
+
+RECORDINGS = read_recordings(Path(__file__).parents[2] / ".ci/policy_recordings.jsonl")
+GREEDY = [each for each in RECORDINGS if each.temperature == 0]
+SAMPLED = [each for each in RECORDINGS if each.temperature == 0.7]
+CPU = MACHINES["AVX-512 VNNI, Q8_0"]
+
+
+def speedup(recordings, machine=CPU, **setup):
+    outcomes = [simulate(each, machine, **setup) for each in recordings]
+    return geometric_mean(each.plain_seconds / each.seconds for each in outcomes)
+
+
+@pytest.mark.parametrize("temperature", [0, 0.9])
+def test_a_model_that_drafts_for_itself_is_recorded_as_always_right(temperature, tmp_path):
+    model = write_tiny_model(tmp_path / "model.gguf", "llama", quant="Q8_0")
+    with loaded(model, model, threads=1, max_tokens=12, temperature=temperature) as generate:
+        recording = record(generate.session, "chat", [5, 6, 7], generate.settings)
+        assert recording.answer == generate([5, 6, 7], draft="none").tokens
+    assert recording.guesses == recording.answer
+    (tmp_path / "one.jsonl").write_text(recording.as_line() + "\n")
+    assert read_recordings(tmp_path / "one.jsonl") == [recording]
+
+
+@pytest.mark.parametrize("text", ["", "[]", "{", '{"version": 2}', '{"version": 1}'])
+def test_a_file_without_recordings_is_named(text, tmp_path):
+    (tmp_path / "bad.jsonl").write_text(text)
+    with pytest.raises(BadInput, match=r"bad\.jsonl holds no recordings"):
+        read_recordings(tmp_path / "bad.jsonl")
+
+
+def test_a_replay_has_the_rounds_and_the_time_of_the_real_loop():
+    table, rule = random_table(1, size=60, spread=8), Exact(Sampler(temperature=1, seed=1))
+    draft = TableModel(similar_table(table, 2, error=2))
+    text = [0, 1, *Tally.of(run(TableModel(table), [0, 1], NoGuesses(), rule, 80)).tokens]
+    proposals = [rule.propose(draft.row(text[:at]), text[:at], 2) for at in range(2, len(text))]
+    guesses, certainties, _ = zip(*proposals, strict=True)
+    recording = Recording("chat", 1, text[:2], text[2:], [], list(guesses), list(certainties))
+
+    draft.cost = lambda width: CostCurve(CPU.draft).seconds(width, 0)
+    target = TableModel(table, draft.clock, lambda width: CostCurve(CPU.target).seconds(width, 0))
+    policy = FixedLength(model_drafter(draft, rule, LookupDrafter()), 4)
+    real = run(target, [0, 1], policy, rule, 80)
+    replayed = simulate(recording, CPU, 4)
+    assert [each.tokens for each in replayed.rounds] == [each.tokens for each in real[1:]]
+    assert replayed.seconds == pytest.approx(Tally.of(real).decode_seconds, rel=0.005)
+
+
+def test_the_regression_finds_the_weights_that_made_its_data():
+    dice = np.random.default_rng(0)
+    features = np.column_stack([np.ones(8000), dice.normal(size=(8000, 2))])
+    right = dice.logistic(size=8000) < features @ [0.5, -1.0, 2.0]
+    assert regress(list(zip(features, right, strict=True))) == pytest.approx((0.5, -1, 2), abs=0.1)
+
+
+def test_the_odds_are_the_fit_of_the_committed_recordings():
+    for name, value in fitted_odds(RECORDINGS).items():
+        assert getattr(_constants, name) == pytest.approx(value, abs=0.011), name
+
+
+def test_temperature_keeps_85_percent_of_the_greedy_speedup():
+    assert speedup(SAMPLED) > 0.85 * speedup(GREEDY) > 1.7
+
+
+@pytest.mark.parametrize("name", MACHINES)
+def test_auto_beats_plain_decoding_and_fixed_lengths(name):
+    one_of_each = GREEDY[::3]
+    fixed = [speedup(one_of_each, MACHINES[name], length=length) for length in (1, 3)]
+    assert speedup(one_of_each, MACHINES[name]) > max(1, *fixed)
