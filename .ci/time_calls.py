@@ -54,12 +54,11 @@ def medians(contexts, depth, options):
     shapes = [(width, width) for width in options.widths]
     shapes += [(options.prefill, 1)] if options.prefill else []
     seconds = defaultdict(list)
-    for _, shape, name in product(range(options.repeats), shapes, contexts):
-        seconds[name].append(call(contexts[name], depth, *shape))
+    for shape, _, name in product(shapes, range(options.repeats), contexts):
+        seconds[name, shape].append(call(contexts[name], depth, *shape))
         contexts[name].trim(depth)
     return {
-        name: [statistics.median(taken[index :: len(shapes)]) for index in range(len(shapes))]
-        for name, taken in seconds.items()
+        name: [statistics.median(seconds[name, shape]) for shape in shapes] for name in contexts
     }
 
 
