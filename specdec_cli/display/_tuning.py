@@ -20,7 +20,7 @@ def print_tuning(tuning: Tuning, saved_as: str | None) -> None:
     headings = ("Draft", "Setup", "Predicted tok/s", "Over plain (95%)")
     console.print(table(headings, rows, text_columns=2))
     timings = (
-        f"{count}: {seconds * 1e3:.0f} ms" for count, seconds in tuning.thread_seconds.items()
+        f"{count}: {seconds * 1e3:.1f} ms" for count, seconds in tuning.thread_seconds.items()
     )
     console.print(f"\nOne small batch, by thread count: {', '.join(timings)}.")
     for line in [*_contests(tuning), conclusion(tuning)]:
