@@ -14,13 +14,13 @@ from specdec_cli.tuning._recording import read_recordings
 from specdec_cli.tuning._simulation import simulate
 
 CHOICES = {
-    "SPEED_MEMORY": (0.8, 0.9, 0.95, 0.98),
-    "CHANCE_MEMORY": (0.7, 0.85, 0.95),
+    "SPEED_MEMORY": (0.6, 0.8, 0.9, 0.95, 0.98),
+    "CHANCE_MEMORY": (0.7, 0.85, 0.95, 0.98),
     "TRUST_MEMORY": (0.9, 0.95, 0.98),
-    "SURE_FROM": (0.5, 0.7, 0.85),
+    "SURE_FROM": (0.3, 0.5, 0.7, 0.85),
     "MENDED_SHARE": (0.0, 0.25, 0.5, 0.75, 1.0),
-    "WORTH_SCORING": (0.2, 0.3, 0.45, 0.6, 0.75),
-    "MOST_SCORED": (3, 5, 7, 11, 15),
+    "WORTH_SCORING": (0.1, 0.2, 0.3, 0.45, 0.6, 0.75),
+    "MOST_SCORED": (1, 2, 3, 5, 7, 11, 15),
 }
 LEAST_GAIN = 0.001  # A smaller one is the luck of these answers.
 FIXED_LENGTHS = (1, 2, 3, 4, 5, 7)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 # Standard deviations, in log seconds, for the curve's level, its steepness and each width's step.
 _CALIBRATION_ERROR = (0.5, 0.09, 0.03)
@@ -52,7 +53,7 @@ class CostCurve:
         """Go back to the calibration, or below it if the machine has proved quicker since."""
         level = min(self.beside._factors[0], 1.0) if self.beside else 1.0
         self._doubt = self._first_doubt.copy()
-        self._factors = np.full(self.widest, level)
+        self._factors: NDArray[np.float64] = np.full(self.widest, level)
 
     def seconds(self, width: int, context: int) -> float:
         costs = self.costs

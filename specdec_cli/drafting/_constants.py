@@ -8,13 +8,13 @@ OVERRULING_ODDS = (-3.79, 1.13, -0.43)
 USUAL_CHANCE = 0.73  # Of a draft's guess that has not been made yet.
 
 # It writes these too, from a search for the fastest replay.
-SPEED_MEMORY = 0.9  # The share of the measured speed that outlasts a round.
+SPEED_MEMORY = 0.8  # The share of the measured speed that outlasts a round.
 CHANCE_MEMORY = 0.95  # The share of the draft's usual chance that outlasts a guess.
 TRUST_MEMORY = 0.95  # The share of the evidence on a source that outlasts a guess.
-SURE_FROM = 0.7  # The confidence from which a guess is a sure one.
-MENDED_SHARE = 0.25  # How well the draft does where lookup is wrong, against its usual chance.
-WORTH_SCORING = 0.3  # Lookup's guesses that are this likely ride along in the draft's batch.
-MOST_SCORED = 7  # At most this many do.
+SURE_FROM = 0.5  # The confidence from which a guess is a sure one.
+MENDED_SHARE = 0.5  # How well the draft does where lookup is wrong, against its usual chance.
+WORTH_SCORING = 0.2  # Lookup's guesses that are this likely ride along in the draft's batch.
+MOST_SCORED = 3  # At most this many do.
 
 # The rest are chosen: for drafts and machines unlike the recorded ones, which tests stand in for.
 HURDLE = 0.03  # The least gain. Timings err, and choosing the best favours those that err upwards.

@@ -87,9 +87,9 @@ class Lookup:
                     if length == len(tail):
                         return length + _WINDOW_BONUS, at
                     best = max(best, (length + _WINDOW_BONUS, window.stop - at, at))
-        for at in {self._after.get(tail[-length:]) for length in _INDEXED_LENGTHS}:
-            if at:
-                best = max(best, (self._matching(tail, at), 0, at))
+        for hit in {self._after.get(tail[-length:]) for length in _INDEXED_LENGTHS}:
+            if hit:
+                best = max(best, (self._matching(tail, hit), 0, hit))
         return best[0], best[2]
 
     def _matching_across_a_swap(self, tail: Sequence[int], end: int) -> int:
