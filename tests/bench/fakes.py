@@ -39,7 +39,7 @@ class FakeTestbed:
         self.exactness_slows_plain = facts.pop("slows_plain", False)
         self.files = self.models = self
         self.target = SimpleNamespace(metadata=facts.pop("metadata", {}), tensors={})
-        self.reporter = SilentReporter()
+        self.reporter, self.has_own_head = SilentReporter(), False
         self.calls = []
         self.loaded = None
         self._noise, self._random = noise, random.Random(seed)
