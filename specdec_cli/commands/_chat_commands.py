@@ -11,7 +11,7 @@ from threading import Event
 from specdec_cli._errors import BadInput, Cancelled, EnvironmentFailure
 from specdec_cli.commands._chat_turns import ContextFull, Turns
 from specdec_cli.display._console import print_aside, print_error
-from specdec_cli.display._input_line import InputLine
+from specdec_cli.display._input_line import InputLine, typing_hidden
 from specdec_cli.display._summary import print_summary
 from specdec_cli.prompting._input import read_conversation
 from specdec_cli.prompting._sources import STDIN, read_source
@@ -139,7 +139,7 @@ def talk_on_terminal(turns: Turns) -> None:
             if (line := keyboard.read()) is None:
                 break
             if line.strip():
-                with _ctrl_c_does(lambda: None):
+                with _ctrl_c_does(lambda: None), typing_hidden():
                     commands.take(line)
         except _Leave:
             break

@@ -1,6 +1,8 @@
 """The line that `chat` reads from a terminal: editing, history, pasting and completion."""
 
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import NestedCompleter, PathCompleter
@@ -39,6 +41,23 @@ class InputLine:
             return ""
         except EOFError:
             return None
+
+
+@contextmanager
+def typing_hidden() -> Iterator[None]:
+    """An echo, if only of ^C, would break into the answer. What is typed waits for `read`."""
+    if sys.platform == "win32":  # It echoes only while a program reads.
+        yield
+        return
+    import termios
+
+    before, silent = termios.tcgetattr(sys.stdin), termios.tcgetattr(sys.stdin)
+    silent[3] &= ~termios.ECHO
+    termios.tcsetattr(sys.stdin, termios.TCSANOW, silent)
+    try:
+        yield
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
 
 
 def _keys() -> KeyBindings:

@@ -108,7 +108,7 @@ def _read(path: Path) -> tuple[list[Message], dict[str, Any]]:
         document = {"messages": document}
     if not isinstance(document, dict) or "messages" not in document:
         raise BadInput(f'{path} is not a session: it has no "messages". {remedy}')
-    if (version := document.pop("version", VERSION)) != VERSION:
+    if (version := document.pop("version", VERSION)) not in (VERSION, str(VERSION)):
         raise BadInput(
             f"The session {path} has version {version!r:.20}, and this specdec reads {VERSION}. "
             "Upgrade specdec-cli."

@@ -93,6 +93,16 @@ def _one_call_a_turn(chat: Chat) -> Chat:
     return replace(chat, messages=messages)
 
 
+def _without_empty_answers(chat: Chat) -> Chat:
+    """Such as one that a limit cut off while the model was still thinking."""
+    kept = [
+        each
+        for each in chat.messages
+        if each["role"] != "assistant" or each["content"] or "tool_calls" in each
+    ]
+    return replace(chat, messages=kept)
+
+
 def _alternating(chat: Chat) -> Chat:
     messages = []
     for role, group in groupby(chat.messages, lambda each: "tool_calls" in each or each["role"]):
@@ -159,6 +169,7 @@ REWRITES = (
         _later_system_in_user_turns,
         "The chat template takes a system message only at the start, so a later one is user text.",
     ),
+    Rewrite(_without_empty_answers, "The chat template takes no empty answer, so it is left out."),
     Rewrite(_alternating),
     Rewrite(_words_before_calls),
     Rewrite(_one_call_a_turn),

@@ -124,6 +124,7 @@ def test_ctrl_c_stops_the_answer_and_sigterm_the_chat(chat, tmp_path):
         for question in ("Go on", "Still there?"):
             keys.child.send(question + "\r")
             keys.child.expect(r"\d\d tokens")
+            assert not keys.child.getecho()
             assert "Stopped." in keys.press("\x03")
         keys.child.kill(signal.SIGTERM)
         assert keys.exit_code() == 130
@@ -141,3 +142,15 @@ def test_a_full_context_drops_nothing_and_the_chat_goes_on(chat, pair, tmp_path)
         keys.enter("/file book.txt")
         assert "Not sent: book.txt" in keys.enter("Read it.")
         assert SUMMARY in keys.enter("y" * 150)
+
+
+def test_from_a_pipe_thoughts_stay_off_stdout(specdec, pair, tmp_path):
+    (grammar := tmp_path / "thinks.gbnf").write_text('root ::= "<think>Hmm</think>Four"')
+    assert specdec("chat", *pair, "--grammar", grammar, feed=b"Hi\nAgain")[0] == "Four\nFour\n"
+
+
+def test_the_input_line_shows_with_stderr_in_a_file(specdec, pair):
+    command = ["-c", 'exec "$@" 2>/dev/null', "-", specdec.path, "chat", *map(str, pair)]
+    variables = {"SPECDEC_HOME": str(specdec.home), "TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
+    with pexpect.spawn("sh", command, env=os.environ | variables, timeout=60) as child:
+        assert child.expect_exact([READY, pexpect.TIMEOUT]) == 0

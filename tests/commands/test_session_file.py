@@ -82,7 +82,9 @@ def test_a_file_that_is_no_session_is_refused_and_kept(specdec, hub, tmp_path, t
 
 def test_a_requests_keys_in_the_file_are_used_and_given_tools_are_kept(specdec, pair, tmp_path):
     file, body = tmp_path / "talk.json", tmp_path / "body.json"
-    file.write_text(json.dumps({"system": "Be brief.", "max_tokens": 3, "messages": []}))
+    file.write_text(
+        json.dumps({"version": "1", "system": "Be brief.", "max_tokens": 3, "messages": []})
+    )
     tools = [{"type": "function", "function": {"name": "tide", "parameters": {"type": "object"}}}]
     body.write_text(json.dumps({"tools": tools, "messages": [{"role": "user", "content": "Hi"}]}))
     first = specdec.json("generate", *pair, "--messages", body, "--session", file)

@@ -191,3 +191,11 @@ def test_words_that_a_template_takes_for_a_thought_are_not_lost_in_silence():
     source = template("{{ m.content.split('</think>')[-1] }}")
     _, [notice] = lay_out(source, "How?", say("assistant", "End it with </think>."), "Why?")
     assert "before </think>" in notice
+
+
+@pytest.mark.parametrize("others", [{}, {"reasoning_content": "Cut off he"}])
+def test_an_empty_answer_is_left_out_only_where_the_template_refuses_it(others):
+    messages = "One", say("assistant", "", **others), "Two"
+    assert lay_out(template(), *messages) == ("[user:One][assistant:][user:Two]>", [])
+    text, (notice,) = lay_out(template(refuses("not m.content") + "{{ m.content }}"), *messages)
+    assert (text, "no empty answer" in notice) == ("[user:One][user:Two]>", True)
