@@ -24,7 +24,7 @@ def hint_for(tally: Tally, request: Request, speedup: float | None) -> str | Non
     if guessed is None or guessed.rate is None:
         return (
             "The draft would have cost more than it saved, and was not used. "
-            "`specdec tune` looks for a smaller one."
+            "`specdec tune` compares others."
         )
     if guessed.rate < _POOR_ACCEPTANCE:
         return (
@@ -32,5 +32,5 @@ def hint_for(tally: Tally, request: Request, speedup: float | None) -> str | Non
             "`specdec tune --prompts FILE` compares drafts on texts like this."
         )
     if tally.draft_seconds > tally.verify_seconds / 2:
-        return "Drafting took much of the time. `specdec tune` looks for a smaller draft."
+        return "Drafting took much of the time. `specdec tune` looks for a cheaper draft."
     return "A batch costs nearly as much here as its tokens one by one. `specdec doctor` shows why."

@@ -15,7 +15,7 @@ MODEL = {"draft": "small.gguf"}
         (MODEL | {"draft_tokens": 12}, 50, Counts(100, 10), 0, "-k auto"),
         (MODEL, 50, None, 0, "was not used"),
         (MODEL, 50, Counts(100, 10), 0, "Only 10%"),
-        (MODEL, 50, Counts(40, 30), 0.9, "smaller draft"),
+        (MODEL, 50, Counts(40, 30), 0.9, "cheaper draft"),
         (MODEL, 50, Counts(40, 30), 0.1, "doctor"),
     ],
 )
