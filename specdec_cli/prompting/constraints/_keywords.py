@@ -45,7 +45,10 @@ PATTERNS = {
     "date-time": f"^{_DATE}T{_TIME}$",
 }
 # Hints to a program, which any text or number meets.
-FORMATS_ANNOTATING = ("password", "path", "binary", "float", "double", "int32", "int64")
+FORMATS_ANNOTATING = (
+    *("password", "path", "file-path", "directory-path", "binary"),
+    *("float", "double", "int32", "int64"),
+)
 
 
 def _is_number(value: Any) -> bool:

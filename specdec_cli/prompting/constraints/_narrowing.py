@@ -27,12 +27,11 @@ def close_objects(nodes: Nodes) -> None:
     if any(map(_combines, schemas)):
         return
     for node in schemas:
-        listed = node.get("properties")
+        listed = node.get("properties", {} if "patternProperties" in node else None)
         if listed is None or "enum" in node or "const" in node:
             continue
         node.setdefault("type", "object")
-        needs_others = "patternProperties" in node or "minProperties" in node
-        if not needs_others and set(node.get("required", ())) <= set(listed):
+        if "minProperties" not in node and set(node.get("required", ())) <= set(listed):
             node.setdefault("additionalProperties", False)
 
 

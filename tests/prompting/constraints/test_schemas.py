@@ -44,6 +44,7 @@ class Order(BaseModel):
     packs: int = Field(multiple_of=7, ge=-20, le=2**63 - 1)
     pair: tuple[int, bool]
     counts: dict[str, int]
+    shelves: dict[Annotated[str, Field(pattern="^[a-c][0-9]$")], bool]
     anything: Any
     due: datetime.datetime
     key: uuid.UUID
@@ -63,6 +64,8 @@ SCHEMAS = {
     },
     "allOf": {"allOf": [holding({"type": "integer"}), {"required": ["a", "c"]}]},
     "oneOf": {"oneOf": [{"type": "boolean"}, holding({"$ref": "#"})]},
+    "a path": {"type": "string", "format": "file-path"},
+    "names and a pattern": holding({}) | {"patternProperties": {"^[ac]": {"type": "null"}}},
     "annotations": {"type": "string", "format": "password", "nullable": True, "x-order": 1},
 }
 
