@@ -26,7 +26,9 @@ PRIOR_WEIGHT = 3.0  # How many observations a first assumption counts as.
 # The draft reads the prompt before the first token only if that stays within both of these.
 UNNOTICED_SECONDS = 0.4
 UNNOTICED_SHARE = 0.15  # Of the target's own reading.
-WAKING_SHARE = 0.25  # It catches up once it could have saved this share of what that costs.
+WAKING_SHARE = 0.15  # It catches up once it could have saved this share of what that costs,
+EXPECTED_TOKENS = 128  # if so many more tokens, or as many as have come, would repay all of it.
+TOKENS_PER_ROUND = 3
 
 # Idle rounds before a draft's slow calls, or its misses, are forgiven. Each wait is longer.
 TIMING_PATIENCE = 2

@@ -12,7 +12,8 @@ class Gate:
     """Runs the model where a call should save time.
 
     One that is behind must catch up first, and nobody knows how long the answer will be. So it
-    waits until the savings that it has missed are a fair share of that cost.
+    waits until the savings that it has missed are a fair share of that cost, and come fast enough
+    to repay the rest.
     """
 
     def __init__(self, model: Proposer, trust: DraftTrust) -> None:
@@ -22,6 +23,7 @@ class Gate:
         self._calls = 0  # In this round.
         self._followed = 0  # How many of this round's guesses the model need not step over.
         self._missed = self._missed_now = 0.0  # Seconds: in earlier rounds, and in this one.
+        self._waited_rounds = 0  # Those in which it missed any.
         self._catching_up = 0.0
         self._idle_rounds, self._timing_patience = 0, _constants.TIMING_PATIENCE
 
@@ -53,10 +55,9 @@ class Gate:
         if not model.scores_ahead and model.guesses_per_call == 1:
             saved -= step * (len(made) - self._followed)
         self._missed_now = max(self._missed_now, saved)
-        waited = self._missed + saved >= _constants.WAKING_SHARE * self._catching_up
-        if not (saved > 0 and waited and 2 * self._catching_up < budget.seconds_left):
+        if saved <= 0 or not self._repays(self._missed + saved, step, budget):
             return False
-        self._missed = self._missed_now = 0.0
+        self._missed, self._missed_now, self._waited_rounds = 0.0, 0.0, 0
         self._calls, self._followed = self._calls + 1, len(made) + 1
         return True
 
@@ -66,6 +67,7 @@ class Gate:
 
     def observe(self, finished: Round) -> None:
         """A stall or a hard passage may have benched the model: forgive it, ever more rarely."""
+        self._waited_rounds += self._missed_now > 0
         self._missed, self._missed_now = self._missed + self._missed_now, 0.0
         self._idle_rounds = 0 if self._calls else self._idle_rounds + 1
         if self._calls:
@@ -80,6 +82,13 @@ class Gate:
         affordable = self._catching_up <= _constants.RETRY_SHARE * trust.idle_seconds
         if trust.idle_rounds >= trust.patience and (trust.credit or first_time or affordable):
             trust.forgive()
+
+    def _repays(self, missed: float, step: float, budget: Budget) -> bool:
+        rounds_left = max(budget.tokens_left / _constants.TOKENS_PER_ROUND, 1.0)
+        to_come = missed / (self._waited_rounds + 1) * rounds_left
+        # Savings are estimates, so they must also cover a step a round, or the same cost again.
+        to_come -= min(step * rounds_left, self._catching_up)
+        return min(missed / _constants.WAKING_SHARE, to_come) >= self._catching_up
 
     def _seconds_saved(self, step: float, free: Sequence[float], budget: Budget) -> float:
         model, trust, riders = self._model, self._trust, _likely(free)

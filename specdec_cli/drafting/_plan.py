@@ -30,7 +30,7 @@ class Plan:
         Where a miss makes the target decode the kept tokens again, it also takes `restore` seconds.
         """
         self.room = min(tokens_left, len(verify_seconds) - 1)
-        self.seconds_left = tokens_left / speed
+        self.tokens_left = tokens_left
         self._speed = speed
         self._prices = [speed * seconds for seconds in verify_seconds]  # By the number of guesses.
         self._replays, self._restore = restore is not None, speed * (restore or 0.0)

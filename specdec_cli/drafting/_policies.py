@@ -26,7 +26,7 @@ class NoGuesses:
 class _AnyPrice:
     room: int
     timed = False
-    seconds_left = math.inf
+    tokens_left = _constants.EXPECTED_TOKENS
 
     def seconds_saved(self, offer: Offer, free: Sequence[float]) -> float:
         return math.inf if self.room else 0.0
@@ -65,6 +65,7 @@ class CostAware:
         self._drafter = drafter
         self._curve = target
         self._ends = ends
+        self._generated = 0
         self._replayed = 0  # Tokens that the next call must decode again first.
         # Recent tokens, and the single-token calls that would have fitted into their time.
         self._recent_tokens = self._recent_calls = _constants.PRIOR_WEIGHT
@@ -98,6 +99,7 @@ class CostAware:
         # Drafting beyond that was catching up, which says nothing about the rounds to come.
         drafting = min(finished.draft_seconds, 2 * verifying)
         calls = (drafting + verifying) / self._curve.seconds(1, context)
+        self._generated += len(finished.tokens)
         self._recent_tokens = _constants.SPEED_MEMORY * self._recent_tokens + len(finished.tokens)
         self._recent_calls = _constants.SPEED_MEMORY * self._recent_calls + calls
 
@@ -106,4 +108,5 @@ class CostAware:
         seconds = self._curve.at_every_width(context)
         costs = self._curve.costs
         restore = costs.restore_seconds if costs.replays else None
-        return Plan(seconds, speedup / seconds[0], room, restore)
+        tokens_left = min(room, max(self._generated, _constants.EXPECTED_TOKENS))
+        return Plan(seconds, speedup / seconds[0], tokens_left, restore)

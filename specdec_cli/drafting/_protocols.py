@@ -26,8 +26,8 @@ class Budget(Protocol):
         """If not, the guesses must not depend on any timing, so that a run repeats exactly."""
 
     @property
-    def seconds_left(self) -> float:
-        """The longest that the rest of the answer can take, at the present speed."""
+    def tokens_left(self) -> int:
+        """How long the rest of the answer is expected to be."""
 
     def seconds_saved(self, offer: Offer, free: Sequence[float]) -> float:
         """By taking the offer and not the free guesses, given by their chances. At least 0."""

@@ -160,7 +160,7 @@ def test_a_short_prompt_is_read_before_it():
 def test_an_answer_that_ends_soon_does_not_wait_for_a_long_prompt_to_be_read():
     pair = Pair()
     rounds = pair.answer(100, LONG_PROMPT)
-    assert [each.draft_seconds for each in rounds[:4]] == [0] * 4
+    assert [each.draft_seconds for each in rounds[:3]] == [0] * 3
     assert pair.draft.widths
 
 
@@ -168,6 +168,12 @@ def test_nor_does_one_whose_limit_is_too_near_to_repay_it():
     pair = Pair()
     pair.answer(30, LONG_PROMPT)
     assert pair.draft.widths == []
+
+
+def test_nor_does_one_that_the_draft_would_barely_speed_up():
+    costs = (lambda width: 0.6 + 0.4 * width, lambda width: 0.14 + 0.05 * width)
+    assert speed(Pair(costs=costs).answer(128)) > 1.05
+    assert speed(Pair(costs=costs).answer(128, LONG_PROMPT)) == pytest.approx(1)
 
 
 def test_nor_does_a_copy():
