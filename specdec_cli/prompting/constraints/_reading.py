@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from specdec_cli._errors import BadInput
-from specdec_cli._json import without_repeats
+from specdec_cli._json import syntax_fault, without_repeats
 from specdec_cli._textfiles import read_text
 from specdec_cli.prompting.constraints._schema import MAX_BYTES, MAX_DEPTH
 
@@ -21,7 +21,8 @@ def read_json_schema(value: str) -> dict[str, Any]:
         schema = json.loads(text, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         raise BadInput(
-            f"{what} is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}."
+            f"{what} is not valid JSON at line {error.lineno}, column {error.colno}: "
+            f"{syntax_fault(error)}."
         ) from None
     except ValueError as error:
         raise BadInput(f"{what} is not valid JSON: {error}") from None

@@ -183,14 +183,15 @@ def test_a_file_gives_what_the_same_text_gives(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("value", "message"),
     [
-        ('{"type": "object",}', "not valid JSON at line 1, column 1[89]"),
+        ('{"type": "object",}', "not valid JSON at line 1, column 1[89]: a comma after"),
+        ("{\n// Anything.\n}", "line 2, column 1: a comment"),
         ('{"type": "null", "type": "null"}', "there twice"),
         ("[" * 100_000, "deeper than"),
         ("[]", "must be a JSON object"),
         ("", "not valid JSON"),
         ("missing.json", "does not exist"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_value_that_is_no_schema_is_refused(value, message):
     with pytest.raises(BadInput, match=message):
