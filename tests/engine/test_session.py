@@ -108,16 +108,16 @@ def test_the_past_does_not_steer_the_rules_whose_tokens_depend_on_guesses(tmp_pa
 
 
 def test_ctrl_c_in_a_long_call_leaves_a_session_that_works(tmp_path, monkeypatch):
-    prompt, join = text(random.Random(0), 400), _library.threading.Thread.join
+    prompt, wait = text(random.Random(0), 400), _library.wait
 
-    def interrupted(worker, seconds):
-        monkeypatch.setattr(_library.threading.Thread, "join", join)
+    def interrupted(outcomes, seconds):
+        monkeypatch.setattr(_library, "wait", wait)
         raise KeyboardInterrupt
 
     with loaded(pair(tmp_path, "hybrid")[0], isolated=False, **SMALL) as generate:
         expected = generate(prompt).tokens
         generate.session.clear()
-        monkeypatch.setattr(_library.threading.Thread, "join", interrupted)
+        monkeypatch.setattr(_library, "wait", interrupted)
         monkeypatch.setattr(_library, "_STOPPING_SECONDS", 60)
         monkeypatch.setattr(Context, "_run", slow(Context._run))
         with pytest.raises(KeyboardInterrupt):
