@@ -12,12 +12,12 @@ _QUANT = re.compile(
     r"(?<![A-Z0-9])(?:UD-)?(?:[IT]?Q[0-9](?:_[A-Z0-9]{1,3})*|(?:BF|FP?)(?:16|32)|(?:MX|NV)FP4(?:_MOE)?)"
     r"(?![A-Z0-9])"
 )
-_COMPANION = re.compile(r"mmproj|imatrix\.gguf$", re.IGNORECASE)
+_COMPANION = re.compile(r"mmproj|^imatrix|imatrix\.gguf$", re.IGNORECASE)
 _HEAD_KINDS = "mtp|eagle3?|dflash|dspark"
 _HEAD_TAG = re.compile(rf"({_HEAD_KINDS})(?:-(.+))?", re.IGNORECASE)
 _SURELY_HEAD = re.compile(rf"(?:^|/)(?:{_HEAD_KINDS})(?:/|[-_][^/]*$)", re.IGNORECASE)
 # Whole models that hold their MTP head are often called X-MTP-Q8_0.gguf or X-Q8_0-mtp.gguf.
-_LIKELY_HEAD = re.compile(r"[-_.](?:mtp-|(?i:eagle3|dflash|dspark)[-_.])[^/]*$")
+_LIKELY_HEAD = re.compile(r"[-_.](?:mtp-|(?i:eagle3|dflash|dspark|it-assistant)[-_.])[^/]*$")
 
 
 def gguf_models(names: Collection[str]) -> list[str]:
