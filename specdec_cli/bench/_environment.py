@@ -29,6 +29,7 @@ WORKLOAD_SETTINGS = (
     "reasoning",
     "tools",
     "tool_choice",
+    "parallel_tool_calls",
     "json_schema",
     "grammar",
 )

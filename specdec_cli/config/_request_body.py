@@ -33,7 +33,7 @@ _NEUTRAL: dict[str, tuple[object, ...]] = {
     "verbosity": ("medium",),
     "add_generation_prompt": (True,),
     "continue_final_message": (True,),
-    "parallel_tool_calls": (True,),
+    "repeat_last_n": (64,),  # The penalty's window.
 }
 _NESTS = ("options", "extra_body")  # Ollama's, and the OpenAI client's.
 
@@ -121,6 +121,12 @@ def _number(name: str, minus_one: object = -1) -> Reader:
     return read
 
 
+def _top_p(value: Any, where: str) -> Values:
+    """OpenAI and llama.cpp take 0, which keeps only the likeliest token."""
+    values = _number("top_p")(value, where)
+    return {"top_p": 1e-9} if value == 0 else values
+
+
 def _seed(value: Any, where: str) -> Values:
     if isinstance(value, int) and -(2**63) <= value < -1:  # OpenAI's seeds have a sign.
         value %= 2**64
@@ -184,7 +190,8 @@ _LIMITS = (
     *("n_predict", "num_predict"),
 )
 _READERS: dict[str, Reader] = {
-    **{name: _number(name) for name in ("temperature", "top_p", "min_p")},
+    **{name: _number(name) for name in ("temperature", "min_p")},
+    "top_p": _top_p,
     "top_k": _number("top_k", 0),
     **dict.fromkeys(("repeat_penalty", "repetition_penalty"), _number("repeat_penalty")),
     **dict.fromkeys(_LIMITS, _number("max_tokens", NO_LIMIT)),
@@ -198,6 +205,7 @@ _READERS: dict[str, Reader] = {
         ("tool_choice", "function_call"),
         lambda value, where: {"tool_choice": parse_tool_choice(value, where)},
     ),
+    "parallel_tool_calls": lambda value, where: {"parallel_tool_calls": value},
     "response_format": _response_format,
     "format": _format,
     "json_schema": lambda value, where: {"json_schema": value},

@@ -106,6 +106,7 @@ class Request(_Options):
     reasoning: Annotated[Literal["show", "hide", "off"], Folded] = "show"
     tools: tuple[dict[str, Any], ...] = ()  # As OpenAI's API writes them, like `tool_choice`.
     tool_choice: Literal["auto", "none", "required"] | dict[str, Any] = "auto"
+    parallel_tool_calls: bool = True
     json_schema: dict[str, Any] | None = None
     grammar: Text | None = None  # GBNF or Lark.
 

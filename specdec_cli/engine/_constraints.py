@@ -55,7 +55,8 @@ def matcher_for(
 
     special_tokens = files.tokenizer.control_tokens | files.tokenizer.user_defined_tokens
     content = None if _must_call(request) else _content(request, special_tokens)
-    demand = Demand(content, _arguments(request), one_call=isinstance(request.tool_choice, dict))
+    one_call = isinstance(request.tool_choice, dict) or not request.parallel_tool_calls
+    demand = Demand(content, _arguments(request), one_call)
     markers = files.dialogue.thought_markers(prompt)
     if markers and request.raw and not markers.opened:
         markers = None

@@ -52,6 +52,8 @@ class Generation:
                     parts = [self.answer.push(text) for text in finished.texts]
                     if finished.finish_reason:
                         parts[-1] += self.answer.finish()
+                    if not self.request.parallel_tool_calls:
+                        del self.answer.tool_calls[1:]  # Only a constraint can keep it to one.
                     yield Step(finished, parts)
         finally:
             if not self.tally.finish_reason:

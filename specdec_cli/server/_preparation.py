@@ -35,7 +35,6 @@ class Prepared:
     prediction: str
     stream: bool
     include_usage: bool
-    parallel_tool_calls: bool
     cache_prompt: bool
     return_tokens: bool
     ignored: list[str]  # The keys that mean nothing here.
@@ -73,7 +72,6 @@ def prepare(
         asked.prediction,
         stream=_switch(body, "stream", False),
         include_usage=_switch(stream_options, "include_usage", False),
-        parallel_tool_calls=_switch(body, "parallel_tool_calls", True),
         cache_prompt=_switch(body, "cache_prompt", True),
         return_tokens=_switch(body, "return_tokens", False),
         ignored=asked.unknown,
@@ -86,7 +84,7 @@ def _read(body: Mapping[str, Any], chat: bool) -> Body:
     _refuse([key for key in misplaced if body.get(key)], f"{here} cannot use {{}}. Use {there}.")
     _refuse([key for key in _RETIRED if body.get(key)], "Send `tools` and `tool_choice`, not {}.")
     try:
-        asked = read_body(body, handled=("parallel_tool_calls", "return_tokens"))
+        asked = read_body(body, handled=("return_tokens",))
     except BadKey as error:
         raise bad_value(error.key, str(error)) from None
     _refuse(asked.unsupported, "specdec cannot honour {}. Leave that out.")

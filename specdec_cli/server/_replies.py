@@ -44,7 +44,7 @@ class Reply:
             yield self._chunk({"content": delta.content})
 
     def last_chunks(self, done: Generation) -> Iterator[Json]:
-        for index, call in enumerate(self._calls(done)):
+        for index, call in enumerate(done.answer.tool_calls):
             yield self._chunk({"tool_calls": [{"index": index, **call}]})
         yield self._chunk({}, self.finish_reason(done)) | self._extras(done)
         if self._prepared.include_usage:
@@ -55,7 +55,7 @@ class Reply:
         # A stop text can cut JSON short too, and "stop" would pass that off as whole.
         if reason in ("length", "context") or not is_complete(done.request, reason):
             return "length"
-        return "tool_calls" if self._calls(done) else "stop"
+        return "tool_calls" if done.answer.tool_calls else "stop"
 
     def summary(self, done: Generation) -> str:
         """For the log."""
@@ -67,15 +67,12 @@ class Reply:
             f"{self.finish_reason(done)}"
         ) + (f"; unknown fields ignored: {unknown}" if unknown else "")
 
-    def _calls(self, done: Generation) -> list[Json]:
-        return done.answer.tool_calls[: None if self._prepared.parallel_tool_calls else 1]
-
     def _message(self, done: Generation) -> Json:
         answer = done.answer
         message: Json = {"role": "assistant", "content": answer.content, "refusal": None}
         if answer.reasoning and self._shows_thoughts:
             message["reasoning_content"] = answer.reasoning
-        if calls := self._calls(done):
+        if calls := answer.tool_calls:
             message |= {"content": answer.content or None, "tool_calls": calls}
         return message
 

@@ -19,6 +19,8 @@ HELLO = {"role": "user", "content": "Hello"}
         ({"temperature": 0, "top_p": None, "stop": []}, {"temperature": 0}),
         ({"max_completion_tokens": 5, "max_tokens": 9}, {"max_tokens": 5}),
         ({"n_predict": -1, "top_k": -1}, {"max_tokens": NO_LIMIT, "top_k": 0}),
+        ({"top_p": 0, "repeat_last_n": 64}, {"top_p": 1e-9}),
+        ({"parallel_tool_calls": False}, {"parallel_tool_calls": False}),
         ({"seed": -2}, {"seed": 2**64 - 2}),
         ({"options": {"repeat_penalty": 1.1}}, {"repeat_penalty": 1.1}),
         ({"system": [{"type": "text", "text": "Be"}]}, {"system": "Be"}),
@@ -51,6 +53,8 @@ def test_what_cannot_be_honoured_is_named_and_no_key_reaches_a_model_or_a_file()
     [
         {"temperature": -1},
         {"max_tokens": True},
+        {"top_p": False},
+        {"parallel_tool_calls": "some"},
         {"max_completion_tokens": 0},
         {"stop": [1]},
         {"system": "\ud800"},

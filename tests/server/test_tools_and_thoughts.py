@@ -112,6 +112,16 @@ def test_a_forced_call_with_a_schema_that_cannot_be_enforced_is_refused_before_a
         qwen.chat("Rain?", tools=tools, tool_choice="required", stream=True)
 
 
+def test_without_parallel_calls_a_required_call_ends_the_answer(serving, tmp_path):
+    asked = {"tools": TOOLS[1:], "tool_choice": "required", "max_tokens": 200}
+    with serving(write_fixed_answer(tmp_path / "eager.gguf", QWEN, ["\n<"])) as server:
+        [many] = server.chat("Rain?", **asked).choices
+        [choice] = server.chat("Rain?", **asked, parallel_tool_calls=False).choices
+    assert len(many.message.tool_calls) > 1 and many.finish_reason == "length"
+    assert calls_of(choice.message) == [("agenda", {"day": "Monday"})]
+    assert (choice.finish_reason, choice.message.content) == ("tool_calls", None)
+
+
 def test_without_parallel_calls_only_the_first_comes_back(qwen):
     answer = qwen.chat("Rain?", tools=TOOLS, parallel_tool_calls=False)
     assert calls_of(answer.choices[0].message) == [OSLO]
