@@ -89,7 +89,7 @@ def many() -> None:
 
 
 def memory() -> None:
-    sizes = [size for _, size in answers(short_prompts(1001), 3)]
+    sizes = [size for _, size in answers(short_prompts(1001), 2)]
     print(
         *(f"after {count}: {sizes[count - 1] / 1e6:.0f} MB" for count in (100, 500, 1000)), sep="\n"
     )
