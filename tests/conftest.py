@@ -10,6 +10,10 @@ settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and the commands that we interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Threads that spin while they wait would starve the other worker's.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
 pytest_plugins = ["tests.support.real_models"]
 
 
