@@ -6,7 +6,7 @@ import re
 SCHEMA = 1
 MAX_VALUES = 3_000_000
 MAX_ITEMS = 50_000
-_LIST_START = re.compile(r'\s*(?:\{\s*"[^"]*"\s*:\s*)?\[\s*(?:\[\s*(?![]\s]))*+')
+_LIST_START = re.compile(r'\s*(?:\{\s*"prompts"\s*:\s*)?\[\s*(?:\[\s*(?![]\s]))*+')
 _COMMA = re.compile(r"\s*,\s*")
 
 

@@ -10,9 +10,10 @@ import yaml
 from specdec_cli._errors import BadInput
 
 MAX_DEPTH = 32
-# A record is a mapping in a list. A data set's own columns may be as long as the file allows.
+# A record is a mapping in a list, or one at the top, apart from its `prompts`. What it holds may be
+# as long as the file allows.
 MAX_ITEMS = 50_000  # In one list or mapping outside the records, or in a record's turns.
-_TURNS = ("prompt", "turns", "messages")
+_TURNS = ("prompt", "turns")
 MAX_ALIAS_EXPANSION = 10_000_000  # In characters; each value counts as _VALUE_WEIGHT more.
 _VALUE_WEIGHT = 10
 _TAGS = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|map|seq)")
@@ -148,9 +149,11 @@ class _Loader(_PythonComposer, _Base):  # type: ignore[misc]
         self._check_depth(self._depth, event)
         self.anchors.pop(event.anchor, None)  # YAML lets a name be given again.
         around = self._depth, self._in_record, self._in_turns
-        self._depth += 1
+        key = index.value if isinstance(index, yaml.ScalarNode) else None
         self._in_record |= isinstance(index, int) and isinstance(event, yaml.MappingStartEvent)
-        self._in_turns = isinstance(index, yaml.ScalarNode) and index.value in _TURNS
+        self._in_record |= self._depth == 1 and key not in (None, "prompts")
+        self._in_turns = key in _TURNS
+        self._depth += 1
         node = super().compose_node(parent, index)
         self._depth, self._in_record, self._in_turns = around
         node.end_mark = node.start_mark  # Marks are most of a node's memory.

@@ -47,7 +47,12 @@ def test_an_anchor_can_be_given_again():
 
 @pytest.mark.parametrize(
     "text",
-    ["- a\n" * 11, "[" + "[a, a, a]," * 9 + "]", "---\n" * 40, "- turns: [" + "a, " * 11 + "]"],
+    [
+        "- a\n" * 11,
+        "[" + "[a, a, a]," * 9 + "]",
+        "---\n" * 40,
+        *(f"{key}: [{'a, ' * 11}]" for key in ("- turns", "turns", "prompts")),
+    ],
 )
 def test_reading_stops_at_the_limits(monkeypatch, text):
     monkeypatch.setattr(_yaml, "MAX_ITEMS", 10)
@@ -60,6 +65,8 @@ def test_what_records_hold_counts_towards_no_limit(monkeypatch):
     monkeypatch.setattr(_yaml, "MAX_ITEMS", 10)
     records = [{"turns": ["a"] * 10, "input_ids": ["1"] * 30}] * 10
     assert load_yaml(json.dumps({"prompts": records}), "f") == {"prompts": records}
+    alone = {"input_ids": ["1"] * 30, "messages": [{"role": "user", "content": "a"}] * 30}
+    assert load_yaml(json.dumps(alone), "f") == alone
 
 
 def alias_chain(width, length):

@@ -115,6 +115,11 @@ def test_a_file_without_keys_is_refused(load, text, message):
         load(text)
 
 
+def test_a_list_may_be_as_long_as_the_file_allows(load):
+    stops = tuple(f"s{number}" for number in range(60_000))
+    assert load(f"stop: [{', '.join(stops)}]").values == {"stop": stops}
+
+
 def test_paths_start_at_the_profile_or_the_home_folder(load, tmp_path):
     (tmp_path / "models" / "big").mkdir(parents=True)
     values = load("target: [models/big:q4_0, models/a/b.gguf]\ndraft: ~/small.gguf").values

@@ -153,6 +153,7 @@ def test_values_are_counted_before_they_are_parsed(read, monkeypatch):
     monkeypatch.setattr(_json, "MAX_ITEMS", 5)
     records = [{"prompt": "[{," * 9, "input_ids": [1] * 30}] * 5
     assert said(read(json.dumps(records))[0]) == ["[{," * 9] * 5
+    assert said(read(json.dumps({"input_ids": [1] * 30, "prompt": "a"}))[0]) == ["a"]
     for many in ([[]] * 9, {"prompts": ["a"] * 20}, [[1] * 20]):
         with pytest.raises(BadInput, match="limit of 5 items with 12 values"):
             read(json.dumps(many))
