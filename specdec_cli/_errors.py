@@ -24,4 +24,4 @@ class EnvironmentFailure(SpecdecError):
 
 
 class Cancelled(Exception):
-    """The caller asked for a generation to stop. The session can go on."""
+    """The caller asked for a generation to stop. The engine can go on."""

@@ -10,9 +10,9 @@ from typing import Any, Protocol
 from specdec_cli._errors import BadInput, EnvironmentFailure, SpecdecError
 from specdec_cli._reporter import Reporter
 from specdec_cli.backend import _library
-from specdec_cli.backend._devices import Placement
 from specdec_cli.backend._library import llama
 from specdec_cli.backend.native._library import NativeModel, native_model
+from specdec_cli.backend.placement._devices import Placement
 
 _MEMORY_WORDS = ("alloc", "out of memory", "mmap failed")
 EXPERT_TENSORS = r"\.ffn_(up|down|gate|gate_up)_(ch|)exps"  # What llama.cpp's --cpu-moe moves.

@@ -6,8 +6,8 @@ from itertools import chain
 from threading import Event
 
 from specdec_cli.decoding._records import Round
-from specdec_cli.display._stream import open_stream
-from specdec_cli.display._trace import Trace
+from specdec_cli.display.answer._stream import open_stream
+from specdec_cli.display.answer._trace import Trace
 from specdec_cli.engine._constraints import is_complete
 from specdec_cli.engine._generation import Generation, Step
 
@@ -22,7 +22,7 @@ def run_answer(
     trace: Trace | None = None,
     cancel: Event | None = None,
 ) -> None:
-    request, label = generation.request, generation.session.files.tokenizer.label
+    request, label = generation.request, generation.engine.files.tokenizer.label
     view = open_stream(
         quiet=quiet, explain=explain, speculating=request.speculates, label=label, legend=legend
     )

@@ -6,17 +6,17 @@ import typer
 
 from specdec_cli import __version__
 from specdec_cli.commands._bench import bench
-from specdec_cli.commands._chat import chat
 from specdec_cli.commands._doctor import doctor
-from specdec_cli.commands._generate import generate
 from specdec_cli.commands._models import models
-from specdec_cli.commands._parsing import StrictCommand
 from specdec_cli.commands._profiles import profiles
 from specdec_cli.commands._pull import pull
 from specdec_cli.commands._report import report
 from specdec_cli.commands._serve import serve
 from specdec_cli.commands._tune import tune
 from specdec_cli.commands._verify import verify
+from specdec_cli.commands.chat._chat import chat
+from specdec_cli.commands.generate._generate import generate
+from specdec_cli.commands.shell._parsing import StrictCommand
 
 app = typer.Typer(
     name="specdec",

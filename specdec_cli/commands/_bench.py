@@ -18,7 +18,7 @@ from specdec_cli.commands._options import (
 )
 
 if TYPE_CHECKING:
-    from specdec_cli.bench._report import Report
+    from specdec_cli.evaluation.bench._report import Report
 
 # Runs, and tokens for each answer. The suite's keep a default run under five minutes on two cores.
 _SUITE_SIZE = 3, 48
@@ -80,17 +80,17 @@ def bench(
       specdec bench --prompts mine.jsonl --runs 3 --min-speedup 1.2
       specdec bench --baseline old.json --max-regression 10
     """
-    from specdec_cli.bench._baseline import Baseline
-    from specdec_cli.bench._benchmark import Benchmark, Schedule
-    from specdec_cli.bench._gates import Gates
-    from specdec_cli.bench._prompts import load_prompts
-    from specdec_cli.bench._server import Server
-    from specdec_cli.bench._testbed import Testbed
     from specdec_cli.commands._settings import Flags
-    from specdec_cli.display._bench_exports import check_exports
     from specdec_cli.display._console import ConsoleReporter
+    from specdec_cli.display.bench._exports import check_exports
     from specdec_cli.engine._constraints import with_constraint
     from specdec_cli.engine._files import ModelFiles
+    from specdec_cli.evaluation.bench._baseline import Baseline
+    from specdec_cli.evaluation.bench._benchmark import Benchmark, Schedule
+    from specdec_cli.evaluation.bench._gates import Gates
+    from specdec_cli.evaluation.bench._prompts import load_prompts
+    from specdec_cli.evaluation.bench._server import Server
+    from specdec_cli.evaluation.bench._testbed import Testbed
 
     check_count("--runs", runs)
     default_runs, default_tokens = _FILE_SIZE if measure.prompts else _SUITE_SIZE
@@ -147,14 +147,14 @@ def _or_unset(values: list[str]) -> list[str | None]:
 
 
 def _deliver(report: "Report", exports: list[Path], output: OutputOptions) -> None:
-    from specdec_cli.display._bench_exports import write_exports
-    from specdec_cli.display._bench_terminal import show_report
     from specdec_cli.display._console import (
         ConsoleReporter,
         print_json,
         stderr_console,
         stdout_console,
     )
+    from specdec_cli.display.bench._exports import write_exports
+    from specdec_cli.display.bench._terminal import show_report
 
     try:
         write_exports(report, exports)

@@ -24,7 +24,7 @@ def main() -> NoReturn:
 
 def _run() -> None:
     from specdec_cli.commands._app import app
-    from specdec_cli.commands._streams import prepare_streams
+    from specdec_cli.commands.shell._streams import prepare_streams
 
     prepare_streams()
     try:
@@ -66,7 +66,7 @@ def _after(ended: SystemExit) -> None:
 def _fail(message: str, code: int) -> NoReturn:
     import traceback
 
-    from specdec_cli.commands._verbosity import verbose
+    from specdec_cli.commands.shell._verbosity import verbose
     from specdec_cli.display._console import print_error
 
     with suppress(OSError):
@@ -78,7 +78,7 @@ def _fail(message: str, code: int) -> NoReturn:
 
 
 def _fail_as_json(message: str, code: int) -> None:
-    from specdec_cli.commands._parsing import json_wanted
+    from specdec_cli.commands.shell._parsing import json_wanted
     from specdec_cli.display._console import print_json_error
 
     if json_wanted.is_set():

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from specdec_cli._errors import BadInput
-from specdec_cli.commands._verbosity import be_verbose
+from specdec_cli.commands.shell._verbosity import be_verbose
 
 
 def option(panel: str, flags: str, help: str, metavar: str = "") -> Any:

@@ -7,9 +7,9 @@ from specdec_cli._reporter import Reporter
 from specdec_cli.commands._options import Draft, ModelOptions, OutputOptions, command
 
 if TYPE_CHECKING:
-    from specdec_cli.bench._testbed import Testbed
     from specdec_cli.config._settings import Settings
     from specdec_cli.display._private import Scrub
+    from specdec_cli.evaluation.bench._testbed import Testbed
 
 # With loading and calibration, these keep a report under ten minutes.
 _VERIFY_SECONDS, _BENCH_SECONDS = 180, 180
@@ -54,13 +54,13 @@ def report(*, models: ModelOptions, draft: Draft = None, output: OutputOptions) 
 
 
 def _sections(settings: "Settings", reporter: Reporter, scrub: "Scrub") -> Iterator[str]:
-    from specdec_cli.bench._benchmark import Benchmark, Schedule
-    from specdec_cli.bench._prompts import load_prompts
-    from specdec_cli.bench._testbed import Testbed
     from specdec_cli.display import _report
     from specdec_cli.engine._checkup import check_machine, check_models
     from specdec_cli.engine._files import ModelFiles
-    from specdec_cli.tuning._verification import BUILT_IN_PROMPTS
+    from specdec_cli.evaluation._verification import BUILT_IN_PROMPTS
+    from specdec_cli.evaluation.bench._benchmark import Benchmark, Schedule
+    from specdec_cli.evaluation.bench._prompts import load_prompts
+    from specdec_cli.evaluation.bench._testbed import Testbed
 
     checkup = check_machine()
     yield _report.machine_section(
@@ -90,7 +90,7 @@ def _verified(testbed: "Testbed", settings: "Settings") -> tuple[str, str | None
     """The section, and what differed. A slow model gets fewer and shorter answers."""
     from specdec_cli.display._report import verify_section
     from specdec_cli.display._verification import failure_text
-    from specdec_cli.tuning._verification import BUILT_IN_PROMPTS, verify
+    from specdec_cli.evaluation._verification import BUILT_IN_PROMPTS, verify
 
     files = testbed.files
     # Wrong guesses at a fixed draft length can make an answer take twice as long.
@@ -99,5 +99,5 @@ def _verified(testbed: "Testbed", settings: "Settings") -> tuple[str, str | None
     chosen = BUILT_IN_PROMPTS[: max(affordable // _TOKENS, 1)]
     settings = settings.changed(max_tokens=min(max(affordable, _FEWEST_TOKENS), _TOKENS))
     prompts = [files.encode(prompt.messages, settings) for prompt in chosen]
-    checks = verify(testbed.session, prompts, settings, 1, files.reporter)
+    checks = verify(testbed.engine, prompts, settings, 1, files.reporter)
     return verify_section(checks), failure_text(checks, testbed.models.bit_exact)

@@ -17,9 +17,9 @@ from specdec_cli.commands._options import (
 )
 
 if TYPE_CHECKING:
-    from specdec_cli.bench._statistics import Speedup
     from specdec_cli.config._settings import Settings
-    from specdec_cli.tuning._tuning import Contest, Tuning
+    from specdec_cli.evaluation.bench._statistics import Speedup
+    from specdec_cli.evaluation.tune._tuning import Contest, Tuning
 
 _SUITE_PROMPTS, _SUITE_RUNS = 4, 3
 _TOKENS = 48
@@ -54,14 +54,14 @@ def tune(
       specdec tune -m model.gguf --save mine
       specdec tune -m big.gguf --draft a.gguf --draft b.gguf --prompts mine.jsonl
     """
-    from specdec_cli.bench._prompts import load_prompts
     from specdec_cli.commands._settings import settings_from
     from specdec_cli.config._profiles import profile_path_for, save_profile
     from specdec_cli.config._settings import PLAIN
     from specdec_cli.display._console import ConsoleReporter, print_json
     from specdec_cli.display._tuning import conclusion, print_tuning
     from specdec_cli.engine._strategy import seed_of
-    from specdec_cli.tuning import _tuning
+    from specdec_cli.evaluation.bench._prompts import load_prompts
+    from specdec_cli.evaluation.tune import _tuning
 
     check_count("--runs", runs)
     chosen = settings_from(models, sampling)
@@ -98,7 +98,7 @@ def tune(
 
 
 def _description(tuning: "Tuning") -> str:
-    from specdec_cli.bench._report import Comparison
+    from specdec_cli.evaluation.bench._report import Comparison
 
     measured = Comparison.from_speedup(tuning.speedup)
     doubt = ", which is unclear" if measured.verdict == "unclear" else ""

@@ -34,16 +34,16 @@ def verify(
       specdec verify
       specdec verify -m model.gguf --draft small.gguf --no-bit-exact
     """
-    from specdec_cli.bench._prompts import load_prompts
     from specdec_cli.commands._settings import settings_from
     from specdec_cli.display._console import ConsoleReporter, print_json
     from specdec_cli.display._verification import failure_text, print_verification
     from specdec_cli.engine._constraints import with_constraint
     from specdec_cli.engine._defaults import with_model_defaults
+    from specdec_cli.engine._engine import open_engine
     from specdec_cli.engine._files import ModelFiles
-    from specdec_cli.engine._session import open_session
     from specdec_cli.engine._strategy import seed_of
-    from specdec_cli.tuning import _verification
+    from specdec_cli.evaluation import _verification
+    from specdec_cli.evaluation.bench._prompts import load_prompts
 
     check_count("--runs", runs)
     settings = settings_from(models, drafting, sampling, measure, defaults={"max_tokens": 96})
@@ -57,9 +57,9 @@ def verify(
     settings = with_model_defaults(settings, files)
     encoded = [files.encode(prompt.messages, prompt.request(settings)) for prompt in prompts]
     files.check_fits(longest := max(map(len, encoded)))
-    with open_session(files, longest + settings.max_tokens, isolated=True) as session:
-        bit_exact = session.models.bit_exact
-        comparisons = _verification.verify(session, encoded, settings, runs, reporter)
+    with open_engine(files, longest + settings.max_tokens, isolated=True) as engine:
+        bit_exact = engine.models.bit_exact
+        comparisons = _verification.verify(engine, encoded, settings, runs, reporter)
 
     context = max(each.context for each in comparisons)
     difference = max(each.max_logit_difference for each in comparisons)

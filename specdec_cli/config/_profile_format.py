@@ -11,10 +11,10 @@ from pydantic import ByteSize, TypeAdapter, ValidationError
 from specdec_cli._errors import BadInput
 from specdec_cli._textfiles import read_text
 from specdec_cli._yaml import YamlMapping, load_yaml, with_types
+from specdec_cli.chat._tools import parse_tool_choice, parse_tools
 from specdec_cli.config._settings import DRAFT_KEYWORDS, Settings, first_problem
+from specdec_cli.grammar._reading import read_grammar, read_json_schema
 from specdec_cli.models._reference import anchored, path_from
-from specdec_cli.prompting._tools import parse_tool_choice, parse_tools
-from specdec_cli.prompting.constraints._reading import read_grammar, read_json_schema
 
 VERSION = 1
 MAX_PROFILE_BYTES = 2**20

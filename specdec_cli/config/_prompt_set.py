@@ -15,18 +15,18 @@ from specdec_cli._errors import BadInput
 from specdec_cli._reporter import Reporter
 from specdec_cli._textfiles import open_file, read_lines
 from specdec_cli._yaml import with_types
+from specdec_cli.chat._messages import check_values, listed
 from specdec_cli.config._question import Question
 from specdec_cli.config._request_body import KNOWN_KEYS, BadKey, Body, read_body
-from specdec_cli.prompting._json_values import MAX_BYTES
-from specdec_cli.prompting._messages import check_values, listed
-from specdec_cli.prompting._record_forms import (
+from specdec_cli.datasets._json_values import MAX_BYTES
+from specdec_cli.datasets._record_forms import (
     CONTENT_KEYS,
     conversation_in,
     fields_of,
     folded_key,
 )
-from specdec_cli.prompting._records import Record, records_in
-from specdec_cli.prompting._sources import STDIN, name_of
+from specdec_cli.datasets._records import Record, records_in
+from specdec_cli.datasets._sources import STDIN, name_of
 
 _ID_KEYS = ("id", "custom_id", "question_id", "prompt_id")
 # As text, these are more often a data set's own columns than requests.

@@ -8,10 +8,10 @@ from typing import Any
 
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import Reporter
+from specdec_cli.chat._messages import Message, listed
 from specdec_cli.config._request_body import Body, read_body
-from specdec_cli.prompting._input import read_conversation
-from specdec_cli.prompting._messages import Message, listed
-from specdec_cli.prompting._sources import name_of
+from specdec_cli.datasets._input import read_conversation
+from specdec_cli.datasets._sources import name_of
 
 _SESSION_VERSION = 1
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from specdec_cli._errors import BadInput
+from specdec_cli.chat._messages import check_values, text_of
+from specdec_cli.chat._tools import parse_tool_choice, parse_tools
 from specdec_cli.config._settings import first_problem
-from specdec_cli.prompting._messages import check_values, text_of
-from specdec_cli.prompting._tools import parse_tool_choice, parse_tools
 
 Values = dict[str, Any]
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from specdec_cli.display._bench_tables import thinned
 from specdec_cli.display._console import stdout_console
 from specdec_cli.display._tables import facts, table
+from specdec_cli.display.bench._tables import thinned
 
 _BAR_CELLS = 24
 

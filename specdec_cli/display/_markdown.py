@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from specdec_cli.display._bench_tables import Grid
 from specdec_cli.display._console import inert_line
+from specdec_cli.display.bench._tables import Grid
 
 
 def document(blocks: Iterable[str]) -> str:

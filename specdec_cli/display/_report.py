@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from specdec_cli.bench._report import Report
-from specdec_cli.display._bench_exports import as_markdown
-from specdec_cli.display._bench_tables import Grid, thinned
 from specdec_cli.display._inventory import machine_facts, pair_facts
 from specdec_cli.display._markdown import document, escaped, fact_list, table
 from specdec_cli.display._private import Scrub
-from specdec_cli.tuning._verification import Check
+from specdec_cli.display.bench._exports import as_markdown
+from specdec_cli.display.bench._tables import Grid, thinned
+from specdec_cli.evaluation._verification import Check
+from specdec_cli.evaluation.bench._report import Report
 
 
 def machine_section(checkup: Mapping[str, Any], scrub: Scrub) -> str:

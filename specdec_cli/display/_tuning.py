@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
-from specdec_cli.bench._report import Comparison
-from specdec_cli.bench._statistics import Speedup, Verdict
 from specdec_cli.display._console import inert, stdout_console
 from specdec_cli.display._tables import table
-from specdec_cli.tuning._tuning import Tuning
+from specdec_cli.evaluation.bench._report import Comparison
+from specdec_cli.evaluation.bench._statistics import Speedup, Verdict
+from specdec_cli.evaluation.tune._tuning import Tuning
 
 _LEADS = {"faster": "clearly ahead", "same": "a tie", "slower": "behind", "unclear": "unclear"}
 

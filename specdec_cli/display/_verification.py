@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from specdec_cli.display._console import stdout_console
 from specdec_cli.display._tables import table
-from specdec_cli.tuning._verification import Check
+from specdec_cli.evaluation._verification import Check
 
 _CAUSES = {
     "numerics": "The logits differed by {difference:.3g}, so the cause is numerics: "

@@ -1,7 +1,7 @@
 """Every number that the policy uses. docs/drafting.md says what they do and how to refit them."""
 
 # Log-odds that a guess is kept, as weights of the features in _odds.py.
-# .ci/refit_policy.py writes these, from a logistic regression.
+# benchmarks/refit_policy.py writes these, from a logistic regression.
 LOOKUP_ODDS = (-1.6, 1.29)
 DRAFT_ODDS = (0.2, 0.91, 0.26, -0.08)
 OVERRULING_ODDS = (-3.79, 1.13, -0.43)

@@ -1,1 +1,1 @@
-"""ModelFiles: what was found. Models: what is loaded. Session: what has been read."""
+"""ModelFiles: what was found. Models: what is loaded. Engine: what has been read."""

@@ -8,12 +8,13 @@ import psutil
 from specdec_cli import __version__, _storage
 from specdec_cli._errors import EnvironmentFailure
 from specdec_cli._reporter import Reporter
-from specdec_cli.backend import _devices, _library
+from specdec_cli.backend import _library
 from specdec_cli.backend._cores import processor_name, usable_cores
 from specdec_cli.backend.native import _library as native
+from specdec_cli.backend.placement import _devices
 from specdec_cli.config._settings import Settings
+from specdec_cli.engine._engine import open_engine
 from specdec_cli.engine._files import ModelFiles
-from specdec_cli.engine._session import open_session
 from specdec_cli.models._space import format_size
 from specdec_cli.models.hub._cache import cache_root
 
@@ -44,11 +45,11 @@ def check_models(settings: Settings, reporter: Reporter) -> dict[str, Any]:
     weights = sum(header.size_bytes for header in headers)
     cache = context * sum(header.kv_bytes_per_token for header in headers)
     try:
-        with open_session(files, context) as session:
-            return session.models.describe() | {
+        with open_engine(files, context) as engine:
+            return engine.models.describe() | {
                 "compatible": True,  # A pair that does not match was refused above.
-                "bit_exact": session.models.bit_exact,
-                "cost_curve": session.models.cost_curve(),
+                "bit_exact": engine.models.bit_exact,
+                "cost_curve": engine.models.cost_curve(),
                 "memory": {"context": context, "weights_bytes": weights, "cache_bytes": cache},
             }
     except EnvironmentFailure as failure:

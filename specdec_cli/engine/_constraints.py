@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from specdec_cli._errors import BadInput
 from specdec_cli.config._settings import Request, Settings
 from specdec_cli.decoding._records import FinishReason
-from specdec_cli.prompting.constraints._grammars import Grammar, from_schemas, from_text
-from specdec_cli.prompting.constraints._reading import read_grammar, read_json_schema
+from specdec_cli.grammar._grammars import Grammar, from_schemas, from_text
+from specdec_cli.grammar._reading import read_grammar, read_json_schema
 
 if TYPE_CHECKING:
     from specdec_cli.engine._files import ModelFiles
-    from specdec_cli.prompting.constraints._matcher import Matcher
-    from specdec_cli.prompting.constraints._thought import AroundThought
+    from specdec_cli.grammar._matcher import Matcher
+    from specdec_cli.grammar._thought import AroundThought
 
 _NO_PARAMETERS: dict[str, object] = {"properties": {}}
 
@@ -51,7 +51,7 @@ def matcher_for(
     if not is_constrained(request):
         return None
     # Only a constrained answer pays for importing llguidance.
-    from specdec_cli.prompting.constraints._answer import AnswerGrammar, Demand
+    from specdec_cli.grammar._answer import AnswerGrammar, Demand
 
     special_tokens = files.tokenizer.control_tokens | files.tokenizer.user_defined_tokens
     content = None if _must_call(request) else _content(request, special_tokens)

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import Reporter
 from specdec_cli.backend._tokenizer import Tokenizer
+from specdec_cli.chat._answer import AnswerReader
+from specdec_cli.chat._encoder import PromptEncoder
+from specdec_cli.chat._history import as_written
+from specdec_cli.chat._messages import Message, unfinished_turn
+from specdec_cli.chat._thoughts import HARMONY, ThoughtMarkers, left_open
+from specdec_cli.chat._tool_calls import JSON, ToolCallForm
 from specdec_cli.config._settings import Request
 from specdec_cli.models.gguf._header import Header
-from specdec_cli.prompting._answer import AnswerReader
-from specdec_cli.prompting._encoder import PromptEncoder
-from specdec_cli.prompting._history import as_written
-from specdec_cli.prompting._messages import Message, unfinished_turn
-from specdec_cli.prompting._thoughts import HARMONY, ThoughtMarkers, left_open
-from specdec_cli.prompting._tool_calls import JSON, ToolCallForm
 
 _LONGEST_MARKER = 40  # In tokens, where the vocabulary has to spell it out.
 

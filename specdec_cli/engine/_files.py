@@ -6,6 +6,7 @@ from specdec_cli._errors import BadInput
 from specdec_cli._reporter import Reporter
 from specdec_cli.backend._cores import usable_cores
 from specdec_cli.backend._tokenizer import Tokenizer
+from specdec_cli.chat._messages import Message
 from specdec_cli.config._pairs import check_pair
 from specdec_cli.config._settings import MTP, LoadOptions, Request
 from specdec_cli.engine._dialogue import Dialogue
@@ -13,7 +14,6 @@ from specdec_cli.engine._placement import Fitter, place_models
 from specdec_cli.models._resolve import check_sources, resolve
 from specdec_cli.models.gguf._header import Header, read_header
 from specdec_cli.models.gguf._heads import misfit, own_head, why_no_own_head
-from specdec_cli.prompting._messages import Message
 
 Sources = tuple[str, ...]
 OWN_HEAD = (MTP,)

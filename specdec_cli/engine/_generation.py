@@ -5,14 +5,14 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from threading import Event
 
+from specdec_cli.chat._answer import Part
+from specdec_cli.chat._messages import Message
 from specdec_cli.config._settings import Request
 from specdec_cli.decoding._records import Round
 from specdec_cli.decoding._speedup import estimated_speedup
 from specdec_cli.decoding._tally import Tally
-from specdec_cli.engine._session import Session
+from specdec_cli.engine._engine import Engine
 from specdec_cli.engine._strategy import seed_of
-from specdec_cli.prompting._answer import Part
-from specdec_cli.prompting._messages import Message
 
 
 @dataclass(frozen=True)
@@ -24,26 +24,24 @@ class Step:
 class Generation:
     def __init__(
         self,
-        session: Session,
+        engine: Engine,
         prompt: list[int],
         request: Request,
         prediction: str = "",
         messages: Sequence[Message] = (),
     ) -> None:
         """`messages` are those behind `prompt`: the answer may continue the last."""
-        self.session, self.prompt = session, prompt
+        self.engine, self.prompt = engine, prompt
         self.request = request.changed(seed=seed_of(request))
-        self.answer = session.files.dialogue.reader(prompt, request, messages)
+        self.answer = engine.files.dialogue.reader(prompt, request, messages)
         self.tally = Tally()
         self.rounds: list[Round] = []
         self._prediction = prediction if request.speculates and request.lookup else ""
 
     def steps(self, cancel: Event | None = None) -> Generator[Step, None, None]:
         """Raises `Cancelled` soon after `cancel` is set; `answer` and `tally` stay readable."""
-        predicted = self.session.files.tokenizer.encode(self._prediction, special=False)
-        rounds = self.session.generate(
-            self.prompt, self.request, predicted=predicted, cancel=cancel
-        )
+        predicted = self.engine.files.tokenizer.encode(self._prediction, special=False)
+        rounds = self.engine.generate(self.prompt, self.request, predicted=predicted, cancel=cancel)
         try:
             with closing(rounds):
                 for finished in rounds:
@@ -63,7 +61,7 @@ class Generation:
     def estimated_speedup(self) -> float | None:
         if not self.request.speculates:
             return None
-        return estimated_speedup(self.session.costs, self.rounds)
+        return estimated_speedup(self.engine.costs, self.rounds)
 
 
 def _without_distributions(finished: Round) -> Round:

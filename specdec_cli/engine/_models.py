@@ -1,4 +1,4 @@
-"""A target and its drafts, loaded and calibrated. They hold no text: a `Session` does."""
+"""A target and its drafts, loaded and calibrated. They hold no text: an `Engine` does."""
 
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -6,11 +6,11 @@ from typing import Any
 
 from specdec_cli._errors import SpecdecError
 from specdec_cli.backend import _kernels, _library
-from specdec_cli.backend._calibration import Calibrator
-from specdec_cli.backend._calibration_cache import Calibration
-from specdec_cli.backend._devices import Placement
 from specdec_cli.backend._weights import Weights
+from specdec_cli.backend.calibration._cache import Calibration
+from specdec_cli.backend.calibration._calibrator import Calibrator
 from specdec_cli.backend.heads._calibration import calibrate_head
+from specdec_cli.backend.placement._devices import Placement
 from specdec_cli.engine._files import OWN_HEAD, ModelFiles, Sources
 from specdec_cli.models.gguf._header import Header
 

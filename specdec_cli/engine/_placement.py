@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from specdec_cli._reporter import Reporter
-from specdec_cli.backend import _devices
 from specdec_cli.backend._decisions import Decision
-from specdec_cli.backend._devices import Device, Placement
-from specdec_cli.backend._fit import Layout, fit, taken
-from specdec_cli.backend._footprint import Footprint, footprint
-from specdec_cli.backend._probe import LONGEST_CONTEXT
+from specdec_cli.backend.calibration._probe import LONGEST_CONTEXT
+from specdec_cli.backend.placement import _devices
+from specdec_cli.backend.placement._devices import Device, Placement
+from specdec_cli.backend.placement._fit import Layout, fit, taken
+from specdec_cli.backend.placement._footprint import Footprint, footprint
 from specdec_cli.config._settings import LoadOptions
 from specdec_cli.models._space import format_size
 from specdec_cli.models.gguf._header import Header

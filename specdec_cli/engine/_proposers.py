@@ -1,4 +1,4 @@
-"""A session's draft models and heads as proposers, with what the policy has learned of each."""
+"""An engine's draft models and heads as proposers, with what the policy has learned of each."""
 
 import functools
 from collections.abc import Mapping, Sequence

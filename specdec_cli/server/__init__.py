@@ -1,1 +1,1 @@
-"""OpenAI's HTTP API: a body in, a Request to the one Session, events out."""
+"""OpenAI's HTTP API: a body in, a Request to the one Engine, events out."""

@@ -46,7 +46,7 @@ class Exchange(Response):
     async def _respond(self, scope: Scope, receive: Receive, send: Send) -> None:
         event = await self._job.events.get()
         if isinstance(event, Prepared):
-            models = self._service.session.models
+            models = self._service.engine.models
             reply = Reply(event, models.files.target.name, models.kernels)
             if event.stream:
                 return await _send_stream(self._server_sent_events(reply, scope), send)

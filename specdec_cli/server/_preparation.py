@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from specdec_cli._errors import BadInput
+from specdec_cli.chat._encoder import PromptTooLong
+from specdec_cli.chat._messages import Message, listed, parse_messages
 from specdec_cli.config._question import Question
 from specdec_cli.config._request_body import BadKey, Body, read_body
 from specdec_cli.config._settings import Request, Settings
 from specdec_cli.engine._constraints import matcher_for
 from specdec_cli.engine._files import ModelFiles
-from specdec_cli.prompting._encoder import PromptTooLong
-from specdec_cli.prompting._messages import Message, listed, parse_messages
 from specdec_cli.server._refusals import Refusal, bad_value
 
 MAX_STOPS = 64

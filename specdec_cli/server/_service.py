@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 from specdec_cli._errors import Cancelled
 from specdec_cli.config._settings import Request
+from specdec_cli.engine._engine import Engine
 from specdec_cli.engine._generation import Generation, Step
-from specdec_cli.engine._session import Session
 from specdec_cli.server._bodies import parse_body
 from specdec_cli.server._log import Log
 from specdec_cli.server._preparation import Prepared, prepare
@@ -17,8 +17,8 @@ from specdec_cli.server._refusals import refusal_for
 
 
 class Service:
-    def __init__(self, session: Session, defaults: Request, queue_size: int, log: Log) -> None:
-        self.session, self.files = session, session.files
+    def __init__(self, engine: Engine, defaults: Request, queue_size: int, log: Log) -> None:
+        self.engine, self.files = engine, engine.files
         self.queue = JobQueue(queue_size)
         self.started = int(time.time())
         self._defaults, self._log = defaults, log
@@ -50,9 +50,9 @@ class Service:
 
     def _answer(self, job: Job, prepared: Prepared) -> Generation:
         if not prepared.cache_prompt:
-            self.session.clear()
+            self.engine.clear()
         generation = Generation(
-            self.session, prepared.prompt, prepared.request, prepared.prediction, prepared.messages
+            self.engine, prepared.prompt, prepared.request, prepared.prediction, prepared.messages
         )
         for step in generation.steps(job.cancel):
             if prepared.stream:

@@ -7,8 +7,8 @@ from contextlib import ExitStack, closing, contextmanager
 from specdec_cli.config._settings import Settings
 from specdec_cli.engine._constraints import check_constraint
 from specdec_cli.engine._defaults import with_model_defaults
+from specdec_cli.engine._engine import open_engine
 from specdec_cli.engine._files import ModelFiles
-from specdec_cli.engine._session import open_session
 from specdec_cli.server._access import Access
 from specdec_cli.server._listener import answering, url_of
 from specdec_cli.server._log import Log
@@ -32,8 +32,8 @@ def open_server(
         stack.enter_context(answering(routes.app, listener))
         files = ModelFiles(settings, [settings], log)
         defaults = with_model_defaults(settings, files).request
-        session = stack.enter_context(open_session(files, _FIRST_ROOM))
-        service = stack.enter_context(closing(Service(session, defaults, queue_size, log)))
+        engine = stack.enter_context(open_engine(files, _FIRST_ROOM))
+        service = stack.enter_context(closing(Service(engine, defaults, queue_size, log)))
         routes.service = service
         log.ready(f"Serving {files.target.name} at {url_of(listener)}/v1")
         yield service

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from specdec_cli._reporter import SilentReporter
-from specdec_cli.backend import _calibration
 from specdec_cli.backend._context import Context
-from specdec_cli.backend._probe import Probe
-from tests.support.sessions import loaded
+from specdec_cli.backend.calibration import _calibrator as _calibration
+from specdec_cli.backend.calibration._probe import Probe
+from tests.support.engines import loaded
 from tests.support.tiny_models import write_tiny_model
 
 

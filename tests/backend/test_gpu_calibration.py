@@ -7,10 +7,11 @@ from itertools import pairwise
 import pytest
 
 from specdec_cli._reporter import SilentReporter
-from specdec_cli.backend import _devices, _exact_sets
 from specdec_cli.backend._model import LlamaModel
 from specdec_cli.backend._steady import DeviceCosts, SteadyWidth
-from tests.support.sessions import loaded
+from specdec_cli.backend.calibration import _exact_sets
+from specdec_cli.backend.placement import _devices
+from tests.support.engines import loaded
 from tests.support.stand_in_gpus import SimulatedCuda, flat_curve
 from tests.support.tiny_models import write_tiny_model
 
@@ -169,7 +170,7 @@ def test_graphs_are_seldom_built_again(model, monkeypatch, simulated):
         return target.context.graph_builds - before
 
     with loaded(model, threads=1) as generate:
-        steady = generate.session.target
+        steady = generate.engine.target
         unsteady = builds(LlamaModel(steady.context, steady.exact_widths))
         assert builds(steady) <= (3 if simulated else unsteady)
     assert unsteady > 20 or not simulated
@@ -181,7 +182,7 @@ def test_a_draft_keeps_its_graph_too(model, tmp_path, monkeypatch):
     with loaded(model, draft, threads=1, max_tokens=120, draft_tokens=2, **SAMPLED) as generate:
         cuda.calls.clear()
         tally = generate(PROMPT, lookup=False)
-        (context,) = (each.context for each in generate.session.drafts.values())
+        (context,) = (each.context for each in generate.engine.drafts.values())
     built = [built for owner, _, built in cuda.calls if owner is context]
     assert tally.total.accepted > 30
     assert len(built) > 60

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from specdec_cli.backend import _devices, _install
+from specdec_cli.backend import _install
+from specdec_cli.backend.placement import _devices
 
 NEEDS = b"\0libcudart.so.98\0libcublas.so.98\0libcuda.so.99\0"
 

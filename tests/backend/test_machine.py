@@ -5,9 +5,9 @@ import pytest
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
 from specdec_cli._reporter import SilentReporter
-from specdec_cli.backend import _devices
 from specdec_cli.backend._cores import cgroup_quota, usable_cores
-from specdec_cli.backend._devices import Device
+from specdec_cli.backend.placement import _devices
+from specdec_cli.backend.placement._devices import Device
 from specdec_cli.config._settings import Settings
 from specdec_cli.engine._placement import place_models
 

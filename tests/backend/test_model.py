@@ -10,9 +10,9 @@ from specdec_cli._errors import EnvironmentFailure
 from specdec_cli._reporter import SilentReporter
 from specdec_cli.backend import _kernels, _library
 from specdec_cli.backend._context import Context
-from specdec_cli.backend._devices import Placement
 from specdec_cli.backend._model import LlamaModel
 from specdec_cli.backend._weights import Weights
+from specdec_cli.backend.placement._devices import Placement
 from specdec_cli.models.gguf._header import read_header
 from tests.support.tiny_models import ARCHITECTURES, write_tiny_model
 

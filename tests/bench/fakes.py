@@ -8,12 +8,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 from specdec_cli._reporter import SilentReporter
-from specdec_cli.bench._benchmark import Benchmark, Schedule
-from specdec_cli.bench._gates import Gates
-from specdec_cli.bench._prompts import Prompt
+from specdec_cli.chat._answer import AnswerReader
 from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._records import Guess, Round
-from specdec_cli.prompting._answer import AnswerReader
+from specdec_cli.evaluation.bench._benchmark import Benchmark, Schedule
+from specdec_cli.evaluation.bench._gates import Gates
+from specdec_cli.evaluation.bench._prompts import Prompt
 
 TOKEN_SECONDS = 0.1
 PREFILL_SECONDS = 1.0

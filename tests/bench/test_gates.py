@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from specdec_cli._errors import BadInput
-from specdec_cli.bench._baseline import Baseline
-from specdec_cli.bench._gates import Gates
+from specdec_cli.evaluation.bench._baseline import Baseline
+from specdec_cli.evaluation.bench._gates import Gates
 from tests.bench.fakes import PROMPTS, FakeTestbed, arm, prepared, prompt, report_of
 
 # Written by the first release, from the fake testbed. Never regenerate it.

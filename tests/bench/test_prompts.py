@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import SilentReporter
-from specdec_cli.bench import _prompts
-from specdec_cli.bench._prompts import Prompt, load_prompts
 from specdec_cli.config._settings import Request
+from specdec_cli.evaluation.bench import _prompts
+from specdec_cli.evaluation.bench._prompts import Prompt, load_prompts
 
 CATEGORIES = ["chat", "code", "edit", "math", "summary", "translation", "qa"]
 JSONL = (

@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
-from specdec_cli.bench._server import Server
+from specdec_cli.evaluation.bench._server import Server
 from tests.bench.fakes import FakeTestbed, arm, prepared, report_of, stand_in_server
 
 

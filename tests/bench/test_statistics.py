@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from specdec_cli.bench._statistics import Pair, Speedup, paired_speedup, speedup_change, t_quantile
+from specdec_cli.evaluation.bench._statistics import (
+    Pair,
+    Speedup,
+    paired_speedup,
+    speedup_change,
+    t_quantile,
+)
 
 SIMULATIONS = 1000
 

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from specdec_cli._reporter import SilentReporter
-from specdec_cli.prompting._conversation import set_system
+from specdec_cli.datasets._conversation import set_system
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from specdec_cli.decoding._ending import Ending
 from specdec_cli.decoding._loop import decode
 from specdec_cli.decoding._sampling import Sampler
 from specdec_cli.decoding._tally import Tally
-from specdec_cli.tuning._replay import ReplayedTarget
+from specdec_cli.evaluation.tune._replay import ReplayedTarget
 from tests.support.table_models import Scripted, costs_of, letter
 from tests.support.tiny_models import write_tiny_model
 

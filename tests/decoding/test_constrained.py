@@ -20,8 +20,8 @@ from specdec_cli.decoding._tally import Tally
 from specdec_cli.drafting._draft_model import DraftModel
 from specdec_cli.drafting._experience import Experience
 from specdec_cli.engine._strategy import policy_for
-from specdec_cli.prompting.constraints._grammars import serialised
-from specdec_cli.prompting.constraints._matcher import Matcher
+from specdec_cli.grammar._grammars import serialised
+from specdec_cli.grammar._matcher import Matcher
 from tests.support.table_models import TableModel, curve_of, random_table, similar_table
 
 END = 4

@@ -8,9 +8,9 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
-from specdec_cli.display._bench_exports import as_csv, as_markdown, check_exports, write_exports
-from specdec_cli.display._bench_html import as_html
-from specdec_cli.display._bench_terminal import show_report
+from specdec_cli.display.bench._exports import as_csv, as_markdown, check_exports, write_exports
+from specdec_cli.display.bench._html import as_html
+from specdec_cli.display.bench._terminal import show_report
 from tests.bench.fakes import FakeTestbed, arm, prepared, prompt, report_of
 
 AWKWARD = ["[/INST]", "[bold]x", ":smile:", "<script>", "=1+1", "a|b*c*"]

@@ -1,7 +1,7 @@
 import pytest
 from rich.cells import cell_len
 
-from specdec_cli.display._explain import print_rejections, rejection_records
+from specdec_cli.display.answer._explain import print_rejections, rejection_records
 from tests.display.fakes import Script, capital
 
 

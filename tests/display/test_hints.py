@@ -2,7 +2,7 @@ import pytest
 
 from specdec_cli.config._settings import Request
 from specdec_cli.decoding._tally import Counts, Tally
-from specdec_cli.display._hints import hint_for
+from specdec_cli.display.answer._hints import hint_for
 
 MODEL = {"draft": "small.gguf"}
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from specdec_cli.decoding._tally import Tally
 from specdec_cli.display._console import ConsoleReporter
-from specdec_cli.display._stream import open_stream
-from specdec_cli.display._wrapping import WordWrapper, column_after
+from specdec_cli.display.answer._stream import open_stream
+from specdec_cli.display.answer._wrapping import WordWrapper, column_after
 from tests.display.fakes import Script, Terminal, capital
 
 HOSTILE = "[bold][/INST] :smile: \x1b[2J\x1b]0;title\x07\r\x9b"

@@ -3,7 +3,7 @@ from rich.cells import cell_len
 
 from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._tally import Tally
-from specdec_cli.display._summary import print_summary
+from specdec_cli.display.answer._summary import print_summary
 from tests.display.fakes import Script, capital
 
 

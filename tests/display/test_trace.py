@@ -7,7 +7,7 @@ import pytest
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
 from specdec_cli.decoding._tally import Tally
-from specdec_cli.display._trace import open_trace
+from specdec_cli.display.answer._trace import open_trace
 from tests.display.fakes import Script, capital
 
 

@@ -4,9 +4,9 @@ import pytest
 
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import SilentReporter
-from specdec_cli.backend import _devices
 from specdec_cli.backend._context import CHUNK
-from tests.support.sessions import loaded
+from specdec_cli.backend.placement import _devices
+from tests.support.engines import loaded
 from tests.support.tiny_models import ARCHITECTURES, EOS, SECOND_END, write_tiny_model
 
 PROMPT = [(7 * index) % 251 for index in range(220)]
@@ -45,8 +45,8 @@ def test_a_draft_rolls_back_to_the_right_state(tiny, architecture):
     model = tiny("model", architecture, quant="Q8_0")
     with loaded(model, model, threads=1, max_tokens=200, **SAMPLED) as generate:
         plain = generate(PROMPT, draft="none").tokens
-        draft = generate.session.drafts[generate.settings.draft]
-        target = generate.session.target
+        draft = generate.engine.drafts[generate.settings.draft]
+        target = generate.engine.target
         for each in (draft, target):
             each.start(PROMPT)
         for length in range(1, 60, 3):

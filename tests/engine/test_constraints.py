@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from specdec_cli.engine._generation import Generation
-from tests.support.sessions import loaded
+from tests.support.engines import loaded
 from tests.support.tiny_models import write_tiny_model
 
 FAVOURITE = ord("x")
@@ -38,7 +38,7 @@ def test_a_rejection_is_explained_only_on_request_and_through_the_mask(tmp_path)
     with loaded(target, draft, threads=1, draft_tokens=2, grammar="root ::= [ab]{30}") as generate:
         for explain in (False, True):
             request = generate.settings.request.changed(explain=explain)
-            rounds = generate.session.generate([1, 2, 3], request)
+            rounds = generate.engine.generate([1, 2, 3], request)
             wrong = next(each.rejection for each in rounds if each.rejection)
             if explain:
                 assert wrong.guess_probability + wrong.token_probability == pytest.approx(1)
@@ -73,7 +73,7 @@ def test_a_model_that_knows_no_tools_still_makes_the_demanded_call(real):
     choice = {"type": "function", "function": {"name": "save"}}
     request = real.settings.request.changed(draft="lookup", tools=tools, tool_choice=choice)
     prompt = real.files.encode([{"role": "user", "content": LETTER}], request)
-    generation = Generation(real.session, prompt, request)
+    generation = Generation(real.engine, prompt, request)
     list(generation.steps())
     (call,) = generation.answer.tool_calls
     assert (call["function"]["name"], generation.answer.content) == ("save", "")

@@ -9,7 +9,7 @@ from specdec_cli.backend._context import CHUNK
 from specdec_cli.backend.heads._head import Head
 from specdec_cli.decoding._acceptance import Exact
 from tests.support import tiny_heads
-from tests.support.sessions import loaded
+from tests.support.engines import loaded
 from tests.support.tiny_heads import KINDS, counting, write_pair
 
 ALONE = {"threads": 1, "lookup": False, "draft_tokens": 5, "max_tokens": 60, "longest_prompt": 1}
@@ -65,7 +65,7 @@ def test_a_head_that_followed_a_whole_session_guesses_as_a_fresh_one(tmp_path, m
         assert tally.cached_tokens > CHUNK - 80
         assert rejections
         text, start = [key for key in rows if len(key[0]) == key[1]][-1]
-        generate.session.clear()
+        generate.engine.clear()
         generate(list(text[:-1]), seed=generate.settings.seed, max_tokens=3)
     followed, fresh = rows[text, start]
     np.testing.assert_allclose(followed, fresh, atol=1e-4)
@@ -92,7 +92,7 @@ def test_a_head_with_a_smaller_vocabulary_guesses_within_it(tmp_path, make):
     head.tensors |= {"d2t": known, "output": target.tensors["output"][known]}
     pair = target.write(tmp_path / "target.gguf"), head.write(tmp_path / "head.gguf")
     with loaded(*pair, **ALONE) as generate:
-        rounds = list(generate.session.generate(counting(40), generate.settings.request))
+        rounds = list(generate.engine.generate(counting(40), generate.settings.request))
     rejected = [each.rejection.token for each in rounds if each.rejection]
     assert rejected
     assert all(token < 16 for token in rejected)

@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 import pytest
+from tests.engine.test_session import assert_as_fresh, cancel_in_the_prompt, text
 
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import SilentReporter
@@ -15,10 +16,9 @@ from specdec_cli.decoding._tally import Tally
 from specdec_cli.display._inventory import pair_facts
 from specdec_cli.engine._checkup import check_models
 from specdec_cli.engine._defaults import with_model_defaults
+from specdec_cli.engine._engine import open_engine
 from specdec_cli.engine._files import ModelFiles
-from specdec_cli.engine._session import open_session
-from tests.engine.test_session import assert_as_fresh, cancel_in_the_prompt, text
-from tests.support.sessions import loaded
+from tests.support.engines import loaded
 from tests.support.stand_in_gpus import SimulatedCuda
 from tests.support.tiny_heads import (
     counting,
@@ -54,7 +54,7 @@ def test_a_head_changes_no_bit_whatever_came_before(tmp_path, monkeypatch, kind,
             elif step == "cancel":
                 cancel_in_the_prompt(generate, history + text(dice, 90), monkeypatch)
             elif step == "leave":
-                list(islice(generate.session.generate(history, generate.settings.request), 3))
+                list(islice(generate.engine.generate(history, generate.settings.request), 3))
             length = "auto" if step == "edit" else 3
             tally = assert_as_fresh(generate, fresh, history, draft_tokens=length, lookup=False)
             assert tally.total.drafted or length == "auto"
@@ -82,15 +82,15 @@ def test_a_prompt_is_read_twice_only_where_that_is_cheap(
 ):
     widths, decode = [], Context.decode
     with loaded(*write_pair(tmp_path, "mtp"), kernels="flash", **SMALL) as generate:
-        costs = generate.session.costs
-        generate.session.costs = replace(costs, prefill_per_token=token_share * costs.by_width[1])
+        costs = generate.engine.costs
+        generate.engine.costs = replace(costs, prefill_per_token=token_share * costs.by_width[1])
         monkeypatch.setattr(
             Context,
             "decode",
             lambda self, tokens, *rest: widths.append(len(tokens)) or decode(self, tokens, *rest),
         )
         tally = generate(counting(40), temperature=0)
-        (head,) = generate.session.heads.values()
+        (head,) = generate.engine.heads.values()
         head.begin(counting(52))
         assert head.calls_for(0) == 1
     assert tally.tokens == counting(52)[40:]
@@ -115,7 +115,7 @@ def test_where_guesses_decide_the_tokens_the_past_does_not(tmp_path, accept):
     values = SMALL | {"accept": accept, "draft_tokens": 4, "temperature": 3, "max_tokens": 40}
     with loaded(*write_pair(tmp_path, "eagle3", noise=3), isolated=False, **values) as generate:
         first = generate(counting(60))
-        generate.session.clear()
+        generate.engine.clear()
         generate(counting(60), draft="none")
         again = generate(counting(60))
     assert (again.tokens, again.total) == (first.tokens, first.total)
@@ -126,8 +126,8 @@ def with_target_alone(path, **values):
     settings = Settings(target=str(path), threads=1, max_tokens=40, draft_tokens=4, **values)
     files = ModelFiles(settings, [settings], reporter)
     request = with_model_defaults(settings, files).request
-    with open_session(files) as session:
-        tally = Tally.of(session.generate(counting(20), request))
+    with open_engine(files) as engine:
+        tally = Tally.of(engine.generate(counting(20), request))
     assert tally.tokens == counting(60)[20:]
     return tally.total.accepted, reporter.notices
 
@@ -269,7 +269,7 @@ def test_a_head_follows_a_target_that_rolls_back_by_replaying(tmp_path):
     target = write_tiny_model(tmp_path / "m.gguf", "hybrid")
     head = eagle3(noise=1, layers=(0, 1, 1)).write(tmp_path / "head.gguf")
     with loaded(target, head, draft_tokens=3, lookup=False, **SMALL) as generate:
-        rounds = list(generate.session.generate(counting(40), generate.settings.request))
+        rounds = list(generate.engine.generate(counting(40), generate.settings.request))
         assert Tally.of(rounds).tokens == generate(counting(40), draft="none").tokens
     assert all(each.guesses for each in rounds[1:-1])
 
@@ -279,7 +279,7 @@ def test_a_gpu_s_padding_does_not_reach_the_head(tmp_path, monkeypatch, kind):
     SimulatedCuda(monkeypatch)
     values = {"threads": 1, "draft_tokens": 3, "lookup": False, "max_tokens": 41}
     with loaded(*write_pair(tmp_path, kind), **values) as generate:
-        assert generate.session.target.exact_widths[0] > 4
+        assert generate.engine.target.exact_widths[0] > 4
         tally = generate(counting(40))
     assert tally.total.accepted == tally.total.drafted == 30
 

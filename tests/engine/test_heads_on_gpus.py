@@ -2,8 +2,8 @@
 
 import pytest
 
-from specdec_cli.backend import _devices
-from tests.support.sessions import loaded
+from specdec_cli.backend.placement import _devices
+from tests.support.engines import loaded
 from tests.support.stand_in_gpus import SimulatedCuda
 from tests.support.tiny_heads import counting, write_pair
 

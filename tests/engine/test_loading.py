@@ -1,7 +1,7 @@
 import psutil
 import pytest
 
-from tests.support.sessions import loaded
+from tests.support.engines import loaded
 from tests.support.tiny_models import write_tiny_model
 
 

@@ -6,16 +6,17 @@ from dataclasses import replace
 import pytest
 
 from specdec_cli._reporter import SilentReporter
-from specdec_cli.backend import _devices, _library
-from specdec_cli.backend._devices import Device, Placement
-from specdec_cli.backend._footprint import footprint
+from specdec_cli.backend import _library
 from specdec_cli.backend._weights import Weights
+from specdec_cli.backend.placement import _devices
+from specdec_cli.backend.placement._devices import Device, Placement
+from specdec_cli.backend.placement._footprint import footprint
 from specdec_cli.commands._settings import settings_from
 from specdec_cli.config._settings import Settings
 from specdec_cli.engine import _placement
 from specdec_cli.engine._placement import Fitter, place_models
 from specdec_cli.models.gguf._header import read_header
-from tests.support.sessions import loaded
+from tests.support.engines import loaded
 from tests.support.stand_in_gpus import GB, plug_in, stand_in_gpu
 from tests.support.tiny_models import write_tiny_model
 
@@ -216,7 +217,7 @@ def test_each_placement_is_exact_and_has_its_own_stored_results(
     prompt, cached = [(7 * index) % 251 for index in range(600)], []
     for values in ({"n_cpu_moe": 1}, {"cpu_moe": True}, {"gpu_layers": 1}, {"n_cpu_moe": 1}):
         with loaded(model, threads=1, max_tokens=30, cache=True, isolated=False, **values) as run:
-            rounds = list(run.session.generate(prompt, run.settings.request))
+            rounds = list(run.engine.generate(prompt, run.settings.request))
             assert run.models.bit_exact
             plain = run(prompt, draft="none").tokens
             assert [token for each in rounds for token in each.tokens] == plain

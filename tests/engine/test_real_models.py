@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.sessions import loaded
+from tests.support.engines import loaded
 
 pytestmark = pytest.mark.weights
 

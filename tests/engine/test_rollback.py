@@ -10,7 +10,7 @@ from specdec_cli.backend import _recurrent
 from specdec_cli.backend._context import Context
 from specdec_cli.models.gguf._header import read_header
 from tests.support import tiny_heads
-from tests.support.sessions import loaded
+from tests.support.engines import loaded
 from tests.support.tiny_models import write_tiny_model
 
 TEXT = random.Random(0).choices(range(256), k=90)
@@ -48,13 +48,13 @@ def test_no_copy_and_no_replay_and_the_same_bits(tmp_path, monkeypatch, kind, ke
     path = write(tmp_path, kind)
     monkeypatch.setattr("specdec_cli.backend._context.rollback_states", lambda *_: 3)
     with loaded(path, path, threads=1, kernels=kernels) as generate:
-        session = generate.session
-        assert (max(session.costs.by_width), session.costs.replays) == (4, False)
+        engine = generate.engine
+        assert (max(engine.costs.by_width), engine.costs.replays) == (4, False)
         assert generate.models.target.calibration.batch_invariant == (kernels == "native")
-        rows, starts, copies = rows_with_wrong_guesses(session.target, monkeypatch)
+        rows, starts, copies = rows_with_wrong_guesses(engine.target, monkeypatch)
         assert not copies
         assert all(earlier < later for earlier, later in pairwise(starts))
-        (draft,) = session.drafts.values()
+        (draft,) = engine.drafts.values()
         expected, _, copies = rows_with_wrong_guesses(draft, monkeypatch)
     assert copies
     assert np.array_equal(rows, expected)
@@ -63,7 +63,7 @@ def test_no_copy_and_no_replay_and_the_same_bits(tmp_path, monkeypatch, kind, ke
 def test_the_policy_counts_copies_and_replays_where_there_are_some(tmp_path, monkeypatch):
     monkeypatch.setattr("specdec_cli.backend._snapshots._copy_seconds", lambda context: (5, 3))
     with loaded(write(tmp_path, "hybrid"), threads=1, kernels="native") as generate:
-        costs, calls = generate.session.costs, generate.models.cost_curve()
+        costs, calls = generate.engine.costs, generate.models.cost_curve()
     assert (costs.replays, costs.restore_seconds) == (True, 3)
     assert [costs.by_width[width] - calls[width] for width in (1, 2, 8)] == pytest.approx([0, 5, 5])
 
@@ -77,7 +77,7 @@ def test_calls_are_timed_with_the_states_that_they_keep(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Context, "decode", watched)
     with loaded(write(tmp_path, "qwen35"), threads=1, kernels="native") as generate:
-        assert kept == {generate.session.target.context.widest_undoable} == {32}
+        assert kept == {generate.engine.target.context.widest_undoable} == {32}
 
 
 def test_an_answer_that_ends_among_guesses_is_reused_from_disk(tmp_path):
@@ -96,8 +96,8 @@ def test_an_answer_that_ends_among_guesses_is_reused_from_disk(tmp_path):
 def test_the_size_of_a_state_is_known_from_the_header(tmp_path, kind):
     path = write(tmp_path, kind)
     with loaded(path, threads=1) as generate:
-        generate.session.target.start([1, 2])
-        real = Context.save(generate.session.target.context).size
+        generate.engine.target.start([1, 2])
+        real = Context.save(generate.engine.target.context).size
     assert _recurrent.state_bytes(read_header(path)) == pytest.approx(real, rel=0.02)
 
 

@@ -9,8 +9,8 @@ from specdec_cli.backend._model import LlamaModel
 from specdec_cli.backend._tokenizer import Tokenizer
 from specdec_cli.backend.native import _library
 from tests.support.contexts import context_of, logits_in_calls
+from tests.support.engines import loaded
 from tests.support.ggml_graphs import Graph, Type, dequantized, quantized
-from tests.support.sessions import loaded
 from tests.support.tiny_models import VOCAB_SIZE, write_tiny_model
 
 VOCABULARY, TRIMMED = 18432, -1e4

@@ -8,7 +8,7 @@ from specdec_cli.backend._context import Context
 from specdec_cli.backend.native import _build, _library
 from specdec_cli.config._settings import Settings
 from specdec_cli.engine._checkup import check_machine, check_models
-from tests.support.sessions import loaded
+from tests.support.engines import loaded
 from tests.support.tiny_models import write_tiny_model
 
 

@@ -15,9 +15,9 @@ import pydantic
 import pytest
 
 from specdec_cli._errors import EnvironmentFailure
-from specdec_cli.bench._server import Server
 from specdec_cli.commands._app import app
 from specdec_cli.config._settings import Settings
+from specdec_cli.evaluation.bench._server import Server
 from specdec_cli.server import _access, _serving
 from tests.server.clients import PATIENCE, Answer, Client, joined, said, until
 

@@ -9,7 +9,7 @@ import pytest
 from specdec_cli._errors import Cancelled, EnvironmentFailure
 from specdec_cli.server import _exchange
 from tests.server.clients import Answer, joined, said, until
-from tests.support.sessions import loaded
+from tests.support.engines import loaded
 
 ENDLESS = {"messages": said("Go on."), "max_tokens": 1_000_000}
 SHORT = {"messages": said("Hi"), "max_tokens": 3}
@@ -24,8 +24,8 @@ def server(serving, tiny):
 @pytest.fixture
 def runs(server, monkeypatch):
     """For each generation that has begun, the rounds that it gave and whether it was cancelled."""
-    session, seen = server.service.session, []
-    generate = session.generate
+    engine, seen = server.service.engine, []
+    generate = engine.generate
 
     def watched(*arguments, **options):
         seen.append(run := {"rounds": 0, "cancelled": False})
@@ -37,7 +37,7 @@ def runs(server, monkeypatch):
             run["cancelled"] = True
             raise
 
-    monkeypatch.setattr(session, "generate", watched)
+    monkeypatch.setattr(engine, "generate", watched)
     yield seen
     until(lambda: server.requests() == 0)
 
@@ -141,7 +141,7 @@ def test_tokens_do_not_depend_on_what_else_was_asked(serving, tiny, home, monkey
 )
 def test_the_server_outlives_a_failure_in_the_middle_of_an_answer(server, monkeypatch, error, code):
     before = server.chat("Hi", max_tokens=5)
-    generate = server.service.session.generate
+    generate = server.service.engine.generate
 
     def failing(*arguments, **options):
         with closing(generate(*arguments, **options)) as rounds:
@@ -149,7 +149,7 @@ def test_the_server_outlives_a_failure_in_the_middle_of_an_answer(server, monkey
         raise error
 
     with monkeypatch.context() as patch:
-        patch.setattr(server.service.session, "generate", failing)
+        patch.setattr(server.service.engine, "generate", failing)
         whole = server.ask(SHORT)
         with pytest.raises(openai.APIError) as streamed:
             joined(server.chat("Hi", stream=True))

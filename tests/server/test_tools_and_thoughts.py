@@ -72,17 +72,17 @@ def test_calls_come_back_as_tool_calls(request, family, content, calls, stream):
 @pytest.mark.parametrize("family", ["qwen", "llama"])
 def test_tools_calls_and_results_reach_the_template(request, family, monkeypatch):
     server = request.getfixturevalue(family)
-    session, prompts = server.service.session, []
-    generate = session.generate
+    engine, prompts = server.service.engine, []
+    generate = engine.generate
     monkeypatch.setattr(
-        session, "generate", lambda p, *a, **k: prompts.append(p) or generate(p, *a, **k)
+        engine, "generate", lambda p, *a, **k: prompts.append(p) or generate(p, *a, **k)
     )
     message = server.chat("Rain?", tools=TOOLS).choices[0].message
     results = [
         {"role": "tool", "tool_call_id": call.id, "content": "sleet"} for call in message.tool_calls
     ]
     server.chat([*said("Rain?"), message.model_dump(), *results], tools=TOOLS)
-    first, second = (b"".join(map(session.files.tokenizer.piece, p)).decode() for p in prompts)
+    first, second = (b"".join(map(engine.files.tokenizer.piece, p)).decode() for p in prompts)
     assert '"agenda"' in first
     assert '{"city": "Oslo"}' in second and "sleet" in second
 

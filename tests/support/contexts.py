@@ -7,9 +7,9 @@ import numpy as np
 
 from specdec_cli._reporter import SilentReporter
 from specdec_cli.backend._context import Context
-from specdec_cli.backend._devices import Placement
 from specdec_cli.backend._kernels import NATIVE
 from specdec_cli.backend._weights import Weights
+from specdec_cli.backend.placement._devices import Placement
 from specdec_cli.models.gguf._header import read_header
 
 

@@ -3,8 +3,10 @@
 import random
 from ctypes import c_int, c_void_p
 
-from specdec_cli.backend import _device_timing, _devices, _library
+from specdec_cli.backend import _library
 from specdec_cli.backend._context import Context
+from specdec_cli.backend.calibration import _device_timing
+from specdec_cli.backend.placement import _devices
 
 GB = 10**9
 

@@ -14,15 +14,15 @@ from specdec_cli.decoding._tally import Tally
 from specdec_cli.drafting import _constants
 from specdec_cli.drafting._lookup_drafter import LookupDrafter
 from specdec_cli.drafting._policies import FixedLength, NoGuesses
-from specdec_cli.tuning._machines import MACHINES
-from specdec_cli.tuning._odds_fit import fitted_odds, regress
-from specdec_cli.tuning._recording import Recording, read_recordings, record
-from specdec_cli.tuning._simulation import simulate
-from tests.support.sessions import loaded
+from specdec_cli.evaluation.tune._machines import MACHINES
+from specdec_cli.evaluation.tune._odds_fit import fitted_odds, regress
+from specdec_cli.evaluation.tune._recording import Recording, read_recordings, record
+from specdec_cli.evaluation.tune._simulation import simulate
+from tests.support.engines import loaded
 from tests.support.table_models import TableModel, model_drafter, random_table, run, similar_table
 from tests.support.tiny_models import write_tiny_model
 
-RECORDINGS = read_recordings(Path(__file__).parents[2] / ".ci/policy_recordings.jsonl")
+RECORDINGS = read_recordings(Path(__file__).parents[2] / "benchmarks/policy_recordings.jsonl")
 GREEDY = [each for each in RECORDINGS if each.temperature == 0]
 SAMPLED = [each for each in RECORDINGS if each.temperature == 0.7]
 CPU = MACHINES["AVX-512 VNNI, Q8_0"]
@@ -37,7 +37,7 @@ def speedup(recordings, machine=CPU, **setup):
 def test_a_model_that_drafts_for_itself_is_recorded_as_always_right(temperature, tmp_path):
     model = write_tiny_model(tmp_path / "model.gguf", "llama", quant="Q8_0")
     with loaded(model, model, threads=1, max_tokens=12, temperature=temperature) as generate:
-        recording = record(generate.session, "chat", [5, 6, 7], generate.settings)
+        recording = record(generate.engine, "chat", [5, 6, 7], generate.settings)
         assert recording.answer == generate([5, 6, 7], draft="none").tokens
     assert recording.guesses == recording.answer
     (tmp_path / "one.jsonl").write_text(recording.as_line() + "\n")

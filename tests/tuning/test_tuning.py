@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import pytest
 
 from specdec_cli._reporter import SilentReporter
-from specdec_cli.bench._prompts import load_prompts
 from specdec_cli.config._settings import Settings
 from specdec_cli.display._tuning import print_tuning
-from specdec_cli.tuning import _tuning
-from specdec_cli.tuning._race import Timing
+from specdec_cli.evaluation.bench._prompts import load_prompts
+from specdec_cli.evaluation.tune import _tuning
+from specdec_cli.evaluation.tune._race import Timing
 from tests.support.tiny_models import write_tiny_model
 
 
@@ -34,7 +34,7 @@ def tuned(tmp_path, monkeypatch):
             numbers = [number for number in range(len(prompts)) for _ in range(runs)]
             return [Timing(n, 8, wobble.lognormvariate(0, noise) / speed) for n in numbers]
 
-        def scripted_clock(session, arms, prompts, runs):
+        def scripted_clock(engine, arms, prompts, runs):
             return [timings(next(script) if arm.speculates else 1, prompts, runs) for arm in arms]
 
         monkeypatch.setattr(_tuning, "_setups", lambda *given: [{"threads": 1}])
@@ -93,16 +93,16 @@ def test_it_tries_promising_threads_the_draft_on_the_cpu_and_the_other_attention
     devices, chosen_kernels, others
 ):
     placement = SimpleNamespace(devices=devices)
-    session = SimpleNamespace(
+    engine = SimpleNamespace(
         files=SimpleNamespace(threads=8, draft_placement=placement, drafts=["draft.gguf"]),
         models=SimpleNamespace(kernels="flash"),
     )
     settings = Settings(target="target.gguf", kernels=chosen_kernels)
-    setups = _tuning._setups(session, settings, {8: 1.0, 6: 0.9, 2: 4.0})
+    setups = _tuning._setups(engine, settings, {8: 1.0, 6: 0.9, 2: 4.0})
     assert list(setups) == [{"threads": 6}, *others]
 
 
 def test_no_other_kernels_are_tried_where_the_native_ones_run():
     files = SimpleNamespace(threads=2, draft_placement=SimpleNamespace(devices=()), drafts=[])
-    session = SimpleNamespace(files=files, models=SimpleNamespace(kernels="native"))
-    assert list(_tuning._setups(session, Settings(target="target.gguf"), {2: 1.0})) == []
+    engine = SimpleNamespace(files=files, models=SimpleNamespace(kernels="native"))
+    assert list(_tuning._setups(engine, Settings(target="target.gguf"), {2: 1.0})) == []

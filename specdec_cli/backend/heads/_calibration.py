@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from specdec_cli._errors import BadInput
-from specdec_cli.backend._calibration_cache import Calibration, CalibrationCache
 from specdec_cli.backend._context import CHUNK, Context
 from specdec_cli.backend._cores import idle_cores
 from specdec_cli.backend._kernels import BY_NAME, NATIVE
 from specdec_cli.backend._model import LlamaModel
 from specdec_cli.backend._weights import Weights
+from specdec_cli.backend.calibration._cache import Calibration, CalibrationCache
 from specdec_cli.backend.heads._head import Head
 from specdec_cli.backend.heads._kinds import open_head
 from specdec_cli.backend.native import _library as native

@@ -1,0 +1,191 @@
+"""Chooses a model's kernels and measures their costs, once for each model and machine."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from itertools import accumulate, pairwise
+
+from specdec_cli._reporter import Advance, Reporter
+from specdec_cli.backend import _kernels
+from specdec_cli.backend._context import CHUNK, Context
+from specdec_cli.backend._cores import idle_cores
+from specdec_cli.backend._kernels import ALL_WIDTHS, NATIVE, WIDEST_CALL, Kernels
+from specdec_cli.backend._weights import Weights
+from specdec_cli.backend.calibration import _exact_sets
+from specdec_cli.backend.calibration._cache import Calibration, CalibrationCache
+from specdec_cli.backend.calibration._choice import takes_native
+from specdec_cli.backend.calibration._device_timing import DeviceTimer
+from specdec_cli.backend.calibration._probe import LONGEST_CONTEXT, Probe
+from specdec_cli.backend.native import _library as native_library
+
+# Past this size a CPU gets a shorter probe. The size decides, never a timing, so that the
+# outcome is the same on every run.
+_LARGE_PARAMETERS = 4e9
+_DRAFT_WIDTHS = ALL_WIDTHS[:8]
+_SPARSE_WIDTHS = (1, 2, 4, 6, 8, 16, NATIVE.widest)
+_SPLIT = (37, 2, 1)  # Together too long for a single kernel's pass, and long enough for BLAS.
+_UNSEEN_STEP = "a step that depends on the batch"
+_UNDISTURBED_SHARE = 0.8  # Of its threads' time, what a process gets on a quiet machine.
+_RETIMINGS = 2
+_NOTABLE_PADDING = 1.05
+
+
+class Calibrator:
+    def __init__(self, weights: Weights, threads: int, reporter: Reporter) -> None:
+        self._weights = weights
+        self._threads = threads
+        self._reporter = reporter
+        self._left: set[str] = set()
+        self._split_matters: bool | None = None
+        placement = weights.placement
+        self._gpu = placement.has_gpu
+        partial = bool(placement.cpu_experts) or 0 <= placement.layers < weights.file.layers
+        self._on_cpu = partial or not self._gpu
+        large = self._on_cpu and weights.file.parameters > _LARGE_PARAMETERS
+        self._widths, self._span = (ALL_WIDTHS[:8], 20) if large else (ALL_WIDTHS, 24)
+
+    def for_target(self, *, bit_exact: bool, kernels: str) -> Calibration:
+        """The first exact kernels in the order of preference; `kernels` are tried before it."""
+        native = takes_native(kernels, self._weights.placement, self._reporter)
+        if not bit_exact:
+            return self._fastest(native, self._widths)
+        order = _kernels.preference(self._on_cpu)
+        if kernels == NATIVE.name:
+            order = [(NATIVE, WIDEST_CALL)]
+        elif native:
+            order.insert(0, (NATIVE, 2))
+        elif kernels != _kernels.AUTO:
+            order.insert(0, (_kernels.BY_NAME[kernels], WIDEST_CALL))
+
+        def measure() -> Calibration:
+            for candidate in order:
+                if found := self._probe(*candidate, by_speed=kernels == _kernels.AUTO):
+                    return found
+            if not native:  # Two copies of the weights may not fit.
+                self._weights.unload(repack=False)
+            return self._time(NATIVE if native else _kernels.STOCK, self._widths)
+
+        return self._cached(("target", order), native, measure)
+
+    def for_draft(self, *, kernels: str) -> Calibration:
+        """A draft's arithmetic cannot change the output, so it needs no probe."""
+        asked = (
+            _kernels.AUTO if kernels == NATIVE.name and self._weights.placement.devices else kernels
+        )
+        native = takes_native(asked, self._weights.placement, self._reporter)
+        return self._fastest(native, _DRAFT_WIDTHS)
+
+    def _fastest(self, native: bool, widths: Sequence[int]) -> Calibration:
+        kernels = NATIVE if native else _kernels.STOCK
+        return self._cached((kernels, widths), native, lambda: self._time(kernels, widths))
+
+    def _cached(
+        self, purpose: object, native: bool, measure: Callable[[], Calibration]
+    ) -> Calibration:
+        library = native and native_library.identity()
+        weights = self._weights
+        cache = CalibrationCache(
+            weights, self._threads, (purpose, library, weights.mapped, weights.draft)
+        )
+        stored = cache.read()
+        if stored and not (stored.retimings and idle_cores() > _UNDISTURBED_SHARE * self._threads):
+            return stored
+        began, worked = time.perf_counter(), time.process_time()
+        if stored:
+            widths = stored.exact_widths or tuple(stored.costs.by_width)
+            timed = self._time(_kernels.BY_NAME[stored.kernels], widths)
+            calibration = replace(
+                timed, exact_widths=stored.exact_widths, retimings=stored.retimings - 1
+            )
+        else:
+            calibration = replace(measure(), retimings=_RETIMINGS)
+        share = (time.process_time() - worked) / (time.perf_counter() - began) / self._threads
+        if share > _UNDISTURBED_SHARE or self._weights.placement.devices:
+            calibration = replace(calibration, retimings=0)
+        cache.write(calibration)
+        return calibration
+
+    def _probe(self, kernels: Kernels, most_padding: int, *, by_speed: bool) -> Calibration | None:
+        self._weights.unload(not kernels.repack)
+        if kernels.native and not self._left_by(kernels):
+            timed = self._time(kernels, ())
+            if timed.batch_invariant:  # Its long prompt may have shown more.
+                return replace(timed, exact_widths=tuple(range(1, kernels.widest + 1)))
+        title = f"Probing {self._weights.file.name} for exact widths ({kernels.name}; once only)"
+        steps = (3 if self._gpu else 2) * len(self._widths) + most_padding + 3
+        with self._measuring(kernels, title, steps) as (context, advance):
+            probe = Probe(context, self._span, advance)
+            sets = probe.exact_sets(self._widths, most_padding, gpu=self._gpu)
+            if not sets:
+                return None
+            if not self._weights.placement.devices:
+                return Calibration(
+                    kernels.name, sets[0], probe.costs(sets[0]), self._left_by(kernels)
+                )
+        found = self._time_on_device(kernels, sets if by_speed and self._gpu else sets[:1])
+        if found.exact_widths and (cost := found.padding_cost or 1) > _NOTABLE_PADDING:
+            self._reporter.notice(
+                f"To stay bit-exact, {self._weights.file.name} pads a single token to "
+                f"{found.exact_widths[0]} rows, so a plain step takes {cost - 1:.0%} longer. "
+                "--no-bit-exact does not."
+            )
+        return found
+
+    def _time_on_device(
+        self, kernels: Kernels, exact_sets: Sequence[_exact_sets.Widths] = ()
+    ) -> Calibration:
+        weights = self._weights
+        widths = sorted({1}.union(*exact_sets)) if exact_sets else ALL_WIDTHS
+        title = f"Timing {weights.file.name} (once only)"
+        with self._measuring(kernels, title, DeviceTimer.steps(widths)) as (context, advance):
+            timer, exact = DeviceTimer(context, advance), None
+            device = timer.each_width(widths)
+            if exact_sets:
+                key = (weights.file.fingerprint, str(weights.placement), kernels.name)
+                widest = context.widest_undoable or context.widest
+                exact = _exact_sets.choose(exact_sets, device.by_width, key, widest)
+            costs = timer.costs(device, exact or widths, draft=weights.draft)
+        return Calibration(kernels.name, exact, costs, device=device)
+
+    def _time(self, kernels: Kernels, widths: Sequence[int]) -> Calibration:
+        if self._weights.placement.devices:
+            return self._time_on_device(kernels)
+        # The native kernels' curve is smooth, so a few points give it.
+        sparse = kernels.native and not self._left_by(kernels)
+        widths = _SPARSE_WIDTHS if sparse else widths
+        title = f"Timing {self._weights.file.name} (once only)"
+        with self._measuring(kernels, title, 2 * len(widths) + 1) as (context, advance):
+            costs = Probe(context, self._span, advance).costs(widths, sparse=sparse)
+        return Calibration(kernels.name, None, costs, self._left_by(kernels))
+
+    def _left_by(self, kernels: Kernels) -> tuple[str, ...]:
+        """What the native kernels have not covered, in any graph so far."""
+        if not kernels.native:
+            return ()
+        if self._split_matters is None:
+            # They are never offered a node that another backend takes, so the logits are asked too.
+            with closing(Context(self._weights, kernels, CHUNK, self._threads)) as context:
+                whole = _last_row(context, [sum(_SPLIT)])
+                self._split_matters = _last_row(context, _SPLIT) != whole
+        self._left.update(self._weights.native().left_to_llama_cpp)
+        return tuple(sorted(self._left)) or ((_UNSEEN_STEP,) if self._split_matters else ())
+
+    @contextmanager
+    def _measuring(
+        self, kernels: Kernels, title: str, steps: int
+    ) -> Iterator[tuple[Context, Advance]]:
+        size = LONGEST_CONTEXT if self._gpu else CHUNK
+        with (
+            closing(Context(self._weights, kernels, size, self._threads)) as context,
+            self._reporter.task(title, steps) as advance,
+        ):
+            yield context, advance
+
+
+def _last_row(context: Context, widths: Sequence[int]) -> bytes:
+    context.clear()
+    for first, end in pairwise(accumulate(widths, initial=0)):
+        tokens = [position % context.vocabulary for position in range(first, end)]
+        logits = context.decode(tokens, first, rows=1)
+    return logits.tobytes()

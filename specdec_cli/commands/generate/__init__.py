@@ -1,0 +1,1 @@
+"""`specdec generate`, for one prompt or a set."""

@@ -1,0 +1,1 @@
+"""What every command owes the shell: help, parsing, safe streams and logs."""

@@ -1,0 +1,1 @@
+"""Prompt sets and conversations, read from files and pipes."""

@@ -1,0 +1,1 @@
+"""One answer: its live text, its summary, its JSON and its trace."""

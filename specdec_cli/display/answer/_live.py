@@ -1,0 +1,162 @@
+"""Coloured text on a terminal, above a footer with the legend and the running figures.
+
+Text is written once and only the footer is redrawn. So a round costs the same however long the
+answer is, and the answer scrolls like any other output.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Iterable
+from functools import cache
+from itertools import groupby
+
+from rich.color import ColorSystem
+from rich.console import Console, ConsoleRenderable, RenderHook
+from rich.style import Style
+
+from specdec_cli.decoding._records import TARGET, Round
+from specdec_cli.decoding._tally import Tally
+from specdec_cli.display._console import inert, inert_line
+from specdec_cli.display._palette import REJECTED, origin_style
+from specdec_cli.display.answer._wrapping import Span, WordWrapper, column_after
+
+_ERASE_BELOW = "\x1b[J"
+_DOWN_OR_SCROLL = "\x1bD"  # Unlike a newline, this keeps the column.
+_SAVE_CURSOR, _RESTORE_CURSOR = "\x1b7", "\x1b8"
+
+
+class LiveText(RenderHook):
+    def __init__(
+        self,
+        console: Console,
+        *,
+        explain: bool,
+        speculating: bool,
+        label: Callable[[int], str],
+        legend: bool,
+    ) -> None:
+        self._console = console
+        self._explain = explain and speculating
+        self._speculating = speculating
+        self._label = label
+        self._leaves_legend = legend
+        self._coloured = not console.no_color
+        self._origins = dict.fromkeys([TARGET])  # Those seen so far, for the legend.
+        self._wrapper = WordWrapper()
+        self._held: list[Span] = []
+        self._column: int | None = 0  # None while it cannot be known.
+        self._columns = self._size()[0]
+        self._shown = False
+        self._footer_drawn = False
+        console.push_render_hook(self)
+
+    def show(self, finished: Round, tally: Tally, /) -> None:
+        columns, rows = self._size()
+        if columns != self._columns and self._column:
+            self._column = None
+        self._columns, self._shown = columns, True
+        self._origins.update(dict.fromkeys(finished.origins))
+        column = column_after(self._held, self._column, columns)
+        self._held += self._wrapper.wrap(self._spans(finished), column, columns)
+        column = column_after(self._held, self._column, columns)
+        text = ""
+        # After a full row the cursor waits to wrap, and terminals forget that when it is moved.
+        # So text that fills a row waits for the next round, and no footer follows text that might.
+        if column != columns:
+            text, self._held, self._column = self._paint(self._held), [], column
+        erase = self._erase_footer()
+        footer = "" if self._column is None else self._footer(tally, columns, rows)
+        self._write(erase + text + footer)
+
+    def close(self, *, complete: bool) -> None:
+        self._console.pop_render_hook()
+        self._end_line()
+        if self._shown and self._leaves_legend and (legend := self._legend()):
+            self._write(f"\n{self._paint(legend)}\n")
+
+    def process_renderables(self, renderables: list[ConsoleRenderable]) -> list[ConsoleRenderable]:
+        """Rich calls this before it prints, so a notice in mid-answer gets a line of its own."""
+        self._end_line()
+        return renderables
+
+    def _spans(self, finished: Round) -> list[Span]:
+        spans = [
+            (inert(text), origin_style(origin))
+            for text, origin in zip(finished.texts, finished.origins, strict=True)
+        ]
+        if self._explain:
+            wrong = finished.guesses[finished.accepted :]
+            struck = inert_line("".join(self._label(guess.token) for guess in wrong))
+            spans.insert(finished.accepted, (struck, REJECTED))
+        return [span for span in spans if span[0]]
+
+    def _legend(self) -> list[Span]:
+        spans: list[Span] = []
+        if self._speculating and self._coloured:
+            spans += [(f"■ {origin}  ", origin_style(origin)) for origin in self._origins]
+        if self._explain:
+            spans.append(("rejected", REJECTED))
+        return spans
+
+    def _footer(self, tally: Tally, columns: int, rows: int) -> str:
+        lines = [[], *filter(None, [self._legend()]), [(running_figures(tally), "dim")]]
+        if rows <= len(lines):
+            return ""
+        self._footer_drawn = True
+        # Scrolling would move the text away from a saved cursor, so the room is made first.
+        room = _DOWN_OR_SCROLL * len(lines) + f"\x1b[{len(lines)}A"
+        body = "".join("\r\n" + self._paint(_cropped(line, columns - 1)) for line in lines)
+        return room + _SAVE_CURSOR + body + _RESTORE_CURSOR
+
+    def _erase_footer(self) -> str:
+        drawn, self._footer_drawn = self._footer_drawn, False
+        return _ERASE_BELOW if drawn else ""
+
+    def _end_line(self) -> None:
+        column = column_after(self._held, self._column, self._columns)
+        self._held += self._wrapper.release(column, self._columns)
+        newline = "\n" if column_after(self._held, self._column, self._columns) != 0 else ""
+        text = self._erase_footer() + self._paint(self._held) + newline
+        self._held, self._column = [], 0
+        self._write(text)
+
+    def _paint(self, spans: Iterable[Span]) -> str:
+        return "".join(
+            _style(style, self._coloured).render(
+                "".join(text for text, _ in run), color_system=ColorSystem.STANDARD
+            )
+            for style, run in groupby(spans, key=lambda span: span[1])
+        )
+
+    def _size(self) -> tuple[int, int]:
+        # Asked of the terminal, since rich prefers COLUMNS, which says nothing about wrapping.
+        columns, rows = os.get_terminal_size(sys.stdout.fileno())
+        return columns or self._console.width, rows or self._console.height
+
+    @staticmethod
+    def _write(text: str) -> None:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+
+
+@cache
+def _style(name: str, coloured: bool) -> Style:
+    return Style.parse(name) if coloured else Style.parse(name).without_color
+
+
+def running_figures(tally: Tally) -> str:
+    count = len(tally.tokens)
+    parts = [f"{count} token{'' if count == 1 else 's'}"]
+    if tally.rounds:
+        parts.append(f"{tally.tokens_per_second:.1f} tokens/s")
+    if tally.total.rate is not None:
+        parts.append(f"{tally.total.rate:.0%} of {tally.total.drafted} guesses accepted")
+    return " · ".join(parts)
+
+
+def _cropped(spans: Iterable[Span], width: int) -> list[Span]:
+    kept = []
+    for text, style in spans:
+        kept.append((text[:width], style))
+        width = max(width - len(text), 0)
+    return kept

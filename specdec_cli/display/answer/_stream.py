@@ -1,0 +1,78 @@
+"""The model's text on stdout, round by round."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Protocol
+
+from specdec_cli.decoding._records import Round
+from specdec_cli.decoding._tally import Tally
+from specdec_cli.display._console import inert, stderr_console
+from specdec_cli.display.answer._live import LiveText
+
+
+class Stream(Protocol):
+    def show(self, finished: Round, tally: Tally, /) -> None:
+        """Show one round. `tally` already includes it."""
+
+    def close(self, *, complete: bool) -> None:
+        """End the last line. Text that is not `complete` was interrupted, or failed."""
+
+
+@contextmanager
+def open_stream(
+    *,
+    quiet: bool,
+    explain: bool,
+    speculating: bool,
+    label: Callable[[int], str],
+    legend: bool = True,
+) -> Iterator[Stream]:
+    stream: Stream
+    if not quiet and _shares_a_terminal_with_stderr():
+        stream = LiveText(
+            stderr_console(), explain=explain, speculating=speculating, label=label, legend=legend
+        )
+    else:
+        stream = _PlainText()
+    try:
+        yield stream
+    except BaseException:
+        # Ctrl-C also ends the reader of a pipe, which must not turn it into another failure.
+        with suppress(OSError):
+            stream.close(complete=False)
+        raise
+    stream.close(complete=True)
+
+
+def _shares_a_terminal_with_stderr() -> bool:
+    console = stderr_console()
+    return (
+        sys.stdout.isatty()
+        and console.is_interactive
+        and not console.legacy_windows
+        and os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    )
+
+
+class _PlainText:
+    def __init__(self) -> None:
+        self._on_terminal = sys.stdout.isatty()
+        self._last = ""
+
+    def show(self, finished: Round, tally: Tally, /) -> None:
+        if text := "".join(finished.texts):
+            self._write(text)
+
+    def close(self, *, complete: bool) -> None:
+        if self._last != "\n" and (complete or self._last):
+            self._write("\n")
+
+    def _write(self, text: str) -> None:
+        self._last = text[-1]
+        if self._on_terminal:
+            sys.stdout.write(inert(text))
+        else:
+            sys.stdout.buffer.write(text.encode())  # The text layer would translate newlines.
+        sys.stdout.flush()

@@ -1,1 +1,0 @@
-"""From messages to prompt tokens, and from an answer to content, reasoning and tool calls."""

@@ -1,1 +1,0 @@
-"""The search behind `tune`, and the comparisons behind `verify`."""
