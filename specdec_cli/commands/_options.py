@@ -131,6 +131,15 @@ class SamplingOptions:
     repeat_penalty: Annotated[
         float | None, _sampling("--repeat-penalty", "On the last 64 tokens. Default: 1.", "X")
     ] = None
+    presence_penalty: Annotated[
+        float | None, _sampling("--presence-penalty", "On each token that the answer has.", "X")
+    ] = None
+    frequency_penalty: Annotated[
+        float | None, _sampling("--frequency-penalty", "The same, for each time it has it.", "X")
+    ] = None
+    logit_bias: Annotated[
+        list[str] | None, _sampling("--logit-bias", "Add X to a token's logit.", "ID=X")
+    ] = None
     seed: Annotated[
         int | None, _sampling("--seed", "Default: drawn and reported; 0 in bench.", "N")
     ] = None
@@ -144,6 +153,9 @@ class SamplingOptions:
     template_vars: Annotated[
         list[str] | None,
         option("Prompt", "--template-var", "Such as enable_thinking=false.", "NAME=VALUE"),
+    ] = None
+    reasoning_budget: Annotated[
+        int | None, option("Prompt", "--reasoning-budget", "End a thought after N tokens.", "N")
     ] = None
 
 

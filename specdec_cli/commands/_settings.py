@@ -26,6 +26,8 @@ class Flags:
             if name in Settings.model_fields and value is not None and value != []
         }
         self._variables = _template_variables(self._given.pop("template_vars", []))
+        if biases := self._given.get("logit_bias"):
+            self._given["logit_bias"] = _logit_bias(biases)
         self._check()
         chosen = values.get("profile") or (None if "target" in self._given else DEFAULT_PROFILE)
         self._profile = load_profile(str(chosen)).values if chosen else {}
@@ -81,6 +83,16 @@ def hint_at_escapes(stops: list[str], reporter: Reporter) -> None:
                 f"--stop takes {escape[0]} as two characters. "
                 f"For the one that it stands for, bash and zsh have --stop $'{quoted}'."
             )
+
+
+def _logit_bias(values: list[str]) -> dict[str, str]:
+    """Each value has one or more of `ID=X`, or of llama.cpp's `ID+X` and `ID-X`."""
+    biases = {}
+    for pair in (pair.strip() for value in values for pair in value.split(",")):
+        if not (match := re.fullmatch(r"([0-9]+)(?:=|(?=[+-]))(.+)", pair)):
+            raise BadInput(f"--logit-bias takes a token's id and a number, as in 42=-5: {pair!r}.")
+        biases[match[1]] = match[2]
+    return biases
 
 
 def _template_variables(assignments: list[str]) -> dict[str, object]:

@@ -10,6 +10,7 @@ LOOKUP = "lookup"
 MTP = "mtp"  # The head inside the target's own file.
 DRAFT_KEYWORDS = (PLAIN, LOOKUP, MTP)
 MAX_DRAFT_TOKENS = 64
+MAX_LOGPROBS = 20
 
 
 def _as_list(value: object) -> object:
@@ -39,6 +40,8 @@ def _with_keywords_folded(value: object) -> object:
 Text = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Sources = Annotated[tuple[Text, ...], BeforeValidator(_with_keywords_folded), Field(min_length=1)]
+Penalty = Annotated[float, Field(ge=-2, le=2)]
+LogitBias = dict[Annotated[int, Field(ge=0)], Annotated[float, Field(ge=-100, le=100)]]
 Folded = BeforeValidator(_folded)
 Layers = Annotated[
     Literal["auto"] | Annotated[int, Field(ge=-1, lt=2**31)],
@@ -93,6 +96,11 @@ class Request(_Options):
     top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
     min_p: Annotated[float, Field(ge=0, le=1)] = 0.0
     repeat_penalty: Annotated[float, Field(ge=0.01, le=100)] = 1.0
+    presence_penalty: Penalty = 0.0  # This and the next count only the answer's tokens.
+    frequency_penalty: Penalty = 0.0
+    logit_bias: LogitBias = {}  # By token id.
+    # If given, each token gets its log-probability, and that many of the likeliest beside it.
+    logprobs: Annotated[int, Field(ge=0, le=MAX_LOGPROBS)] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**64)] | None = None
     accept: Annotated[Literal["exact", "rejection", "threshold"], Folded] = "exact"
     threshold: Annotated[float, Field(gt=0, le=1)] = 0.3
@@ -104,6 +112,7 @@ class Request(_Options):
     raw: bool = False
     template_vars: dict[str, Any] = {}
     reasoning: Annotated[Literal["show", "hide", "off"], Folded] = "show"
+    reasoning_budget: Annotated[int, Field(ge=0, lt=2**31)] | None = None  # In tokens.
     tools: tuple[dict[str, Any], ...] = ()  # As OpenAI's API writes them, like `tool_choice`.
     tool_choice: Literal["auto", "none", "required"] | dict[str, Any] = "auto"
     parallel_tool_calls: bool = True
@@ -156,6 +165,8 @@ def first_problem(values: Mapping[str, object]) -> tuple[str, str] | None:
             return key, f"should be auto, or a whole number from 0 to {MAX_DRAFT_TOKENS}"
         if key in ("gpu_layers", "draft_gpu_layers"):
             return key, "should be auto, all, or a number of layers"
+        if key == "logit_bias":
+            return key, "should give token ids a bias from -100 to 100"
         message = problem["msg"].removeprefix("Input ")
         return key, message[0].lower() + message[1:]
     return None
