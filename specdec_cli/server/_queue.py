@@ -5,7 +5,6 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -34,6 +33,7 @@ class Job:
     def __init__(self, body: bytes) -> None:
         self.body = body
         self.cancel = threading.Event()
+        self.began: float | None = None  # When its turn came.
         self.events: asyncio.Queue[Event] = asyncio.Queue()
         self._loop = asyncio.get_running_loop()
 
@@ -43,10 +43,10 @@ class Job:
 
 
 class JobQueue:
-    """First come, first served. It holds one job that is being answered, and `size` that wait."""
+    """First come, first served. It holds `running` jobs at work, and `size` that wait."""
 
-    def __init__(self, size: int) -> None:
-        self._size = size
+    def __init__(self, size: int, running: int) -> None:
+        self._size, self._running = size, running
         self._admitted: set[Job] = set()
         self._waiting: deque[tuple[Job, Prepared]] = deque()
         self._changed = threading.Condition()
@@ -60,7 +60,7 @@ class JobQueue:
         with self._changed:
             if self._closed:
                 raise _closing()
-            if len(self._admitted) > self._size:
+            if len(self._admitted) >= self._running + self._size:
                 seconds = min(max(math.ceil(self._last_seconds), 1), _LONGEST_RETRY_SECONDS)
                 message = f"The queue is full (--queue-size is {self._size}). Try again later."
                 raise try_later(429, "queue_full", message, seconds)
@@ -79,6 +79,8 @@ class JobQueue:
             if job in self._admitted:
                 self._admitted.remove(job)
                 self._waiting = deque(each for each in self._waiting if each[0] is not job)
+                if job.began is not None:
+                    self._last_seconds = time.monotonic() - job.began
                 job.cancel.set()
                 job.body = b""
                 job.post(outcome)
@@ -90,18 +92,15 @@ class JobQueue:
                 self.end(job, _closing())
             self._changed.notify()
 
-    def turns(self) -> Iterator[tuple[Job, Prepared]]:
-        """For the one worker, until the queue is closed."""
-        while turn := self._next():
-            began = time.monotonic()
-            yield turn
-            self._last_seconds = time.monotonic() - began
-
-    def _next(self) -> tuple[Job, Prepared] | None:
+    def take(self, *, wait: bool) -> tuple[Job, Prepared] | None:
+        """The job that has waited longest. With `wait`, None means that the queue is closed."""
         with self._changed:
-            while not (self._waiting or self._closed):
+            while wait and not (self._waiting or self._closed):
                 self._changed.wait(_WAKE_SECONDS)
-            return self._waiting.popleft() if self._waiting else None
+            if not self._waiting:
+                return None
+            self._waiting[0][0].began = time.monotonic()
+            return self._waiting.popleft()
 
 
 def _closing() -> Refusal:

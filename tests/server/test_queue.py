@@ -7,6 +7,8 @@ import openai
 import pytest
 
 from specdec_cli._errors import Cancelled, EnvironmentFailure
+from specdec_cli.engine._batch import Batch
+from specdec_cli.engine._generation import Step
 from specdec_cli.server import _exchange
 from tests.server.clients import Answer, joined, said, until
 from tests.support.engines import loaded
@@ -24,20 +26,22 @@ def server(serving, tiny):
 @pytest.fixture
 def runs(server, monkeypatch):
     """For each generation that has begun, the rounds that it gave and whether it was cancelled."""
-    engine, seen = server.service.engine, []
-    generate = engine.generate
+    seen, by_generation, add, step = [], {}, Batch.add, Batch.step
 
-    def watched(*arguments, **options):
-        seen.append(run := {"rounds": 0, "cancelled": False})
-        try:
-            for finished in generate(*arguments, **options):
-                run["rounds"] += 1
-                yield finished
-        except Cancelled:
-            run["cancelled"] = True
-            raise
+    def watched_add(batch, generation, *arguments, **options):
+        seen.append(by_generation.setdefault(generation, {"rounds": 0, "cancelled": False}))
+        add(batch, generation, *arguments, **options)
 
-    monkeypatch.setattr(engine, "generate", watched)
+    def watched_step(batch):
+        outcomes = step(batch)
+        for generation, outcome in outcomes:
+            if run := by_generation.get(generation):
+                run["rounds"] += not isinstance(outcome, Exception)
+                run["cancelled"] = isinstance(outcome, Cancelled)
+        return outcomes
+
+    monkeypatch.setattr(Batch, "add", watched_add)
+    monkeypatch.setattr(Batch, "step", watched_step)
     yield seen
     until(lambda: server.requests() == 0)
 
@@ -141,15 +145,16 @@ def test_tokens_do_not_depend_on_what_else_was_asked(serving, tiny, home, monkey
 )
 def test_the_server_outlives_a_failure_in_the_middle_of_an_answer(server, monkeypatch, error, code):
     before = server.chat("Hi", max_tokens=5)
-    generate = server.service.engine.generate
+    step = Batch.step
 
-    def failing(*arguments, **options):
-        with closing(generate(*arguments, **options)) as rounds:
-            yield next(rounds)
-        raise error
+    def failing(batch):
+        outcomes = step(batch)
+        if any(isinstance(outcome, Step) and outcome.round.index for _, outcome in outcomes):
+            raise error
+        return outcomes
 
     with monkeypatch.context() as patch:
-        patch.setattr(server.service.engine, "generate", failing)
+        patch.setattr(Batch, "step", failing)
         whole = server.ask(SHORT)
         with pytest.raises(openai.APIError) as streamed:
             joined(server.chat("Hi", stream=True))

@@ -4,6 +4,7 @@ import jsonschema
 import openai
 import pytest
 
+from specdec_cli.engine._batch import Batch
 from tests.server.clients import joined, said
 from tests.server.fixed_answers import LLAMA_3, QWEN, THINKING_QWEN, write_fixed_answer
 
@@ -73,9 +74,9 @@ def test_calls_come_back_as_tool_calls(request, family, content, calls, stream):
 def test_tools_calls_and_results_reach_the_template(request, family, monkeypatch):
     server = request.getfixturevalue(family)
     engine, prompts = server.service.engine, []
-    generate = engine.generate
+    add = Batch.add
     monkeypatch.setattr(
-        engine, "generate", lambda p, *a, **k: prompts.append(p) or generate(p, *a, **k)
+        Batch, "add", lambda b, g, *a, **k: prompts.append(g.prompt) or add(b, g, *a, **k)
     )
     message = server.chat("Rain?", tools=TOOLS).choices[0].message
     results = [
