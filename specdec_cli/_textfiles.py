@@ -12,6 +12,11 @@ from specdec_cli._errors import BadInput
 _CHUNK_BYTES = 2**20
 
 
+def standard_stream(path: Path) -> int | None:
+    """The descriptor that `path` stands for, if it is a name for stdout or stderr."""
+    return {"/dev/stdout": 1, "/dev/fd/1": 1, "/dev/stderr": 2, "/dev/fd/2": 2}.get(str(path))
+
+
 def read_text(path: Path, *, limit: int, what: str) -> str:
     """The text of a file of at most `limit` bytes. `what` names its role, such as "profile"."""
     with open_file(path, what=what) as stream:

@@ -116,7 +116,7 @@ def bench(
         servers=[Server.parse(text) for text in servers or []],
         gates=Gates(min_speedup, Baseline.read(baseline) if baseline else None, max_regression),
     )
-    check_exports(exports or [], measure.prompts, constraint.json_schema)
+    check_exports(exports or [])
     schedule.check_servers()
 
     files = ModelFiles(schedule.candidates[0], schedule.candidates, reporter)

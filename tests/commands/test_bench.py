@@ -99,7 +99,7 @@ def test_a_schema_reaches_every_arm_and_is_not_exported_over(bench, tmp_path):
         report = json.loads(bench(f"{line} --server plain={url} --json").stdout)
     assert report["environment"]["settings"]["json_schema"] == {"type": "array"}
     assert requests[-1]["json_schema"] == {"type": "array"}
-    assert "it is the schema" in str(bench(f"{line} --export shape.json").exception)
+    assert "write over the schema" in str(bench(f"{line} --export shape.json").exception)
 
 
 def test_a_server_joins_as_an_arm(bench):

@@ -108,21 +108,19 @@ def test_a_report_of_nothing_is_still_written_and_marked_partial(tmp_path):
         ("out.xlsx", "must end in .json, .csv, .md, .html"),
         ("missing/out.json", "does not exist"),
         ("folder.json", "not a plain file"),
-        ("prompts.json", "it is the prompt set"),
         ("x" * 300 + ".json", "cannot be written"),
     ],
     ids=lambda value: value[:20],
 )
 def test_a_path_that_cannot_be_written_is_refused(tmp_path, name, message):
     (tmp_path / "folder.json").mkdir()
-    (tmp_path / "prompts.json").touch()
     with pytest.raises(BadInput, match=message):
-        check_exports([tmp_path / name], tmp_path / "prompts.json")
+        check_exports([tmp_path / name])
 
 
 def test_checking_leaves_the_folder_as_it_was(tmp_path):
     (tmp_path / "old.json").write_text("kept")
-    check_exports([tmp_path / "old.json", tmp_path / "new.csv"], None)
+    check_exports([tmp_path / "old.json", tmp_path / "new.csv"])
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"old.json": "kept"}
 
 

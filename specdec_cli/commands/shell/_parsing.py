@@ -12,6 +12,7 @@ from typing import Any
 
 from specdec_cli._errors import BadInput
 from specdec_cli.commands.shell._help import GroupedHelp
+from specdec_cli.commands.shell._overwrites import refuse_overwrites
 
 json_wanted = threading.Event()
 _TRUE = ("1", "true", "t", "yes", "y", "on")
@@ -32,6 +33,10 @@ class StrictCommand(GroupedHelp):
         rest = super().parse_args(ctx, args)
         _drop_outranked_variables(ctx)
         return rest
+
+    def invoke(self, ctx: Any) -> Any:
+        refuse_overwrites(ctx.params)
+        return super().invoke(ctx)
 
     def _keep_variables_whole(self, ctx: Any) -> None:
         """A variable for a repeatable option is one value; typer would split it at spaces."""

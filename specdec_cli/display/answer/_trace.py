@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
+from specdec_cli._textfiles import standard_stream
 from specdec_cli.decoding._records import Round
 from specdec_cli.display._console import json_line
 from specdec_cli.display.answer._explain import rejection_fields
 
 
 class Trace:
-    def __init__(self, file: FileIO) -> None:
-        self._file = file
-        self._regular = stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+    def __init__(self, file: FileIO, path: Path) -> None:
+        self._file, self._path = file, path
+        self._regular = stat.S_ISREG(os.fstat(file.fileno()).st_mode) and not standard_stream(path)
         self.started = False
 
     def write(self, finished: Round, label: Callable[[int], str]) -> None:
@@ -30,7 +31,7 @@ class Trace:
                 self._append(json_line(_fields(finished, label)).encode())
         except OSError as error:
             raise EnvironmentFailure(
-                f"Cannot write the trace to {self._file.name}: {error.strerror}. "
+                f"Cannot write the trace to {self._path}: {error.strerror}. "
                 "Free some space, or give --trace another file."
             ) from error
 
@@ -50,13 +51,15 @@ def open_trace(path: Path) -> Iterator[Trace]:
     """Refuse a bad path now, yet leave things as they were if the run fails before it starts."""
     existed = os.path.lexists(path)
     try:
-        file = path.open("ab", buffering=0)
+        # Opened anew, a stream that is redirected to a file would be written at two positions.
+        stream = standard_stream(path)
+        file = FileIO(os.dup(stream), "w") if stream else FileIO(path, "a")
     except OSError as error:
         raise BadInput(
             f"Cannot write the trace to {path}: {error.strerror}. "
             "Give --trace a file in a folder that exists and that you may write to."
         ) from error
-    trace = Trace(file)
+    trace = Trace(file, path)
     try:
         yield trace
     finally:

@@ -3,7 +3,7 @@
 import csv
 import io
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
 
@@ -20,13 +20,13 @@ _FIGURES = [field.name for field in fields(Figures)]
 _BAR_CELLS = 30
 
 
-def check_exports(paths: Sequence[Path], prompts: Path | None, schema: str | None = None) -> None:
+def check_exports(paths: Sequence[Path]) -> None:
     """Refuse now what would otherwise fail after minutes of measuring."""
     for path in paths:
         if path.suffix.lower() not in _FORMATS:
             raise BadInput(f"--export {path}: the name must end in {', '.join(_FORMATS)}.")
         try:
-            problem = _obstacle(path, {"the prompt set": prompts, "the schema": schema})
+            problem = _obstacle(path)
         except OSError as error:
             problem = error.strerror
         if problem:
@@ -80,15 +80,12 @@ def as_markdown(report: Report) -> str:
     return document([*blocks, "### Environment", fact_list(facts(report).items())])
 
 
-def _obstacle(path: Path, inputs: Mapping[str, Path | str | None]) -> str | None:
+def _obstacle(path: Path) -> str | None:
     if not path.resolve().parent.is_dir():
         return f"the folder {path.parent} does not exist"
     if path.exists():
         if not path.is_file():
             return "it is not a plain file"
-        for what, given in inputs.items():
-            if given and os.path.lexists(given) and path.samefile(given):
-                return f"it is {what}"
         if not os.access(path, os.W_OK):
             return "it is read-only"
     check_writable(path.resolve())
