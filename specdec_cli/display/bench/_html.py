@@ -31,7 +31,7 @@ class Chart:
 
 
 def as_html(report: Report) -> str:
-    source = resources.files("specdec_cli.display").joinpath("_page.html").read_text("utf-8")
+    source = resources.files(__package__).joinpath("_page.html").read_text("utf-8")
     pages = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
