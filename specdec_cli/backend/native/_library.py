@@ -34,7 +34,7 @@ _GGML_FUNCTIONS = (
 _SIGNATURES = {  # The result, then the arguments.
     "sources": (c_char_p,),
     "attach": (c_bool, c_void_p),
-    "runs": (c_bool, c_char_p),
+    "kernels": (c_void_p, c_char_p),
     "open": (c_void_p, c_char_p, c_size_t, c_bool, c_bool),
     "close": (None, c_void_p),
     "use": (None, c_void_p),
@@ -60,7 +60,7 @@ def problem() -> str | None:
 
 
 def runnable() -> list[str]:
-    return [name for name in INSTRUCTION_SETS if _loaded().specdec_runs(name.encode())]
+    return [name for name in INSTRUCTION_SETS if _loaded().specdec_kernels(name.encode())]
 
 
 def instruction_set() -> str:

@@ -133,7 +133,10 @@ EXPORTED bool specdec_attach(const ggml::Functions* functions) {
     return true;
 }
 
-EXPORTED bool specdec_runs(const char* instruction_set) { return kernels_named(instruction_set); }
+// Null if this processor cannot run the instruction set.
+EXPORTED const void* specdec_kernels(const char* instruction_set) {
+    return kernels_named(instruction_set);
+}
 
 // The last two change the logits, so they are for drafts.
 EXPORTED void* specdec_open(const char* instruction_set, size_t copy_bytes, bool requantize,
