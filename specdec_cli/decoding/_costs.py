@@ -39,6 +39,8 @@ class CostCurve:
         self.costs = costs
         self.widest = max(costs.by_width)
         self.beside: CostCurve | None = None  # Another model's curve on the same machine.
+        # How many sequences share a call. Each is charged as if the others sent as many rows.
+        self.sharing = 1
         widths = np.arange(1, self.widest + 1)
         self._calibrated = np.array([costs.by_width[width] for width in widths.tolist()])
         self._attention = costs.per_row_and_token * widths
@@ -56,18 +58,18 @@ class CostCurve:
         self._factors: NDArray[np.float64] = np.full(self.widest, level)
 
     def seconds(self, width: int, context: int) -> float:
-        costs = self.costs
+        """One sequence's share of a call in which it has `width` rows."""
         if width > self.widest:
             return max(
                 self.seconds(1, context) + self.prefill_seconds(width),
                 self.seconds(self.widest, context),
             )
-        measured = costs.by_width[width]
-        attention = costs.per_row_and_token * width * (context - costs.context)
-        return max(measured + attention, measured / 2) * float(self._factors[width - 1])
+        return self._whole_call(width * self.sharing, context) / self.sharing
 
     def at_every_width(self, context: int) -> list[float]:
         """`seconds` from width 1 to the widest."""
+        if self.sharing > 1:
+            return [self.seconds(width, context) for width in range(1, self.widest + 1)]
         attended = self._calibrated + self._attention * (context - self.costs.context)
         seconds: list[float] = (np.maximum(attended, self._calibrated / 2) * self._factors).tolist()
         return seconds
@@ -83,9 +85,14 @@ class CostCurve:
         return tokens * (self.costs.prefill_per_token + max(attention, 0)) * float(self._factors[0])
 
     def observe(self, width: int, context: int, seconds: float) -> None:
+        """Learn from one sequence's timing, unless it may hold other sequences' work."""
+        if self.sharing == 1:
+            self.observe_whole_call(width, context, seconds)
+
+    def observe_whole_call(self, width: int, context: int, seconds: float) -> None:
         if width > self.widest or seconds <= 0:
             return
-        surprise = math.log(seconds / self.seconds(width, context))
+        surprise = math.log(seconds / self._whole_call(width, context))
         believed = min(surprise, max(self._last_surprise, _LARGEST_STALL))
         self._last_surprise = surprise
         self._doubt += self._first_doubt if abs(believed) > _CHANGE_OF_SPEED else self._drift
@@ -93,3 +100,10 @@ class CostCurve:
         gain = shared / (shared[width - 1] + _TIMING_NOISE**2)
         self._factors *= np.exp(gain * believed)
         self._doubt -= gain[:, None] * shared
+
+    def _whole_call(self, rows: int, context: int) -> float:
+        costs, width = self.costs, min(rows, self.widest)
+        measured = costs.by_width[width]
+        attention = costs.per_row_and_token * width * (context - costs.context)
+        seconds = max(measured + attention, measured / 2) * float(self._factors[width - 1])
+        return seconds * (rows / width)

@@ -1,8 +1,9 @@
-"""What the loop needs from a model and from whatever guesses for it."""
+"""What a sequence needs from a model and from whatever guesses for it."""
 
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
+from specdec_cli.decoding._pausing import Pausing
 from specdec_cli.decoding._records import Guess, Round
 from specdec_cli.decoding._sampling import Logits
 
@@ -14,8 +15,9 @@ class Model(Protocol):
     def score(self, tokens: Sequence[int], guesses: Sequence[int], count: int) -> Iterator[Logits]:
         """Logits after each of the last `count` positions of `tokens + guesses`.
 
-        `tokens` are final; `guesses` may be taken back by the next call. Rows are computed as
-        they are asked for, and each is valid only until the next one is.
+        `tokens` are final; `guesses` may be taken back by the next call. The call is made when a
+        row is first asked for, in one pass with the calls that other sequences have queued.
+        Each row is valid only until the next one is asked for.
         """
 
 
@@ -23,7 +25,7 @@ class Policy(Protocol):
     def prepare(self, prompt: Sequence[int], room: int, prefill_seconds: float) -> None:
         """A chance to read the prompt before the first token is shown."""
 
-    def draft(self, tokens: Sequence[int], room: int) -> list[Guess]:
+    def draft(self, tokens: Sequence[int], room: int) -> Pausing[list[Guess]]:
         """At most `room` guesses at what follows `tokens`. None is a normal answer."""
 
     def observe(self, finished: Round) -> None: ...

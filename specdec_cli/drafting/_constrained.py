@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from specdec_cli.decoding._acceptance import Proposal
 from specdec_cli.decoding._masks import Constraint
+from specdec_cli.decoding._pausing import Pausing, next_after_pauses
 from specdec_cli.decoding._records import Guess, Round
 from specdec_cli.drafting._protocols import Budget, Drafter, Proposer
 
@@ -20,11 +21,11 @@ class ConstrainedDrafter:
     def prepare(self, prompt: Sequence[int], budget: Budget, seconds: float) -> None:
         self._drafter.prepare(prompt, budget, seconds)
 
-    def guesses(self, tokens: Sequence[int], budget: Budget) -> Iterator[Guess]:
+    def guesses(self, tokens: Sequence[int], budget: Budget) -> Iterator[Guess | None]:
         offered = self._drafter.guesses(tokens, budget)
         history = list(tokens)
         while not self._constraint.is_over(history):
-            own = next(offered, None)
+            own = yield from next_after_pauses(offered)
             guess = self._choose(history, own)
             if guess is None:
                 return
@@ -69,10 +70,10 @@ class SparedProposer:
 
     def propose(
         self, tokens: Sequence[int], made: Sequence[int], likely: Sequence[int]
-    ) -> Proposal:
+    ) -> Pausing[Proposal]:
         if not self._proposer.has_scored(made) and (token := self._certain(made)) is not None:
             return Proposal(token, 1.0)
-        return self._proposer.propose(tokens, made, likely)
+        return (yield from self._proposer.propose(tokens, made, likely))
 
     def read(self, prompt: Sequence[int]) -> None:
         self._proposer.read(prompt)

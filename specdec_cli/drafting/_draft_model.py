@@ -7,6 +7,7 @@ from operator import eq
 
 from specdec_cli.decoding._acceptance import Exact, Proposal
 from specdec_cli.decoding._costs import CostCurve
+from specdec_cli.decoding._pausing import Pausing
 from specdec_cli.decoding._protocols import Model
 from specdec_cli.decoding._sampling import Logits
 
@@ -71,7 +72,7 @@ class DraftModel:
 
     def propose(
         self, tokens: Sequence[int], made: Sequence[int], likely: Sequence[int]
-    ) -> Proposal:
+    ) -> Pausing[Proposal]:
         """What follows `made`. The same batch scores `likely`, in case the guesses go that way."""
         if self.has_scored(made):
             row = next(self._rows)
@@ -81,6 +82,7 @@ class DraftModel:
             began = self._clock()
             self._fed, self._read = [*made, *likely], len(tokens)
             self._rows = self._model.score(tokens, self._fed, len(likely) + 1)
+            yield
             row = next(self._rows)
             if not self._scored:  # One timing a round is enough, and filtering it takes time.
                 self._curve.observe(width + len(likely), len(tokens), self._clock() - began)

@@ -28,7 +28,7 @@ class FusedDrafter:
             self._lookup.prepare(prompt, budget, seconds)
         self._gate.prepare(prompt, budget, seconds)
 
-    def guesses(self, tokens: Sequence[int], budget: Budget) -> Iterator[Guess]:
+    def guesses(self, tokens: Sequence[int], budget: Budget) -> Iterator[Guess | None]:
         self._gate.begin_round(tokens)
         self._made = []
         made: list[int] = []
@@ -38,7 +38,7 @@ class FusedDrafter:
                 free = self._lookup.continuation(tokens, made, budget.room)
             if self._model.has_scored(made) or self._gate.opens(tokens, made, free.chances, budget):
                 likely = free.tokens[: self._gate.riders(free.chances, budget)]
-                guess = self._fuse(self._model.propose(tokens, made, likely), free)
+                guess = self._fuse((yield from self._model.propose(tokens, made, likely)), free)
             elif free.tokens:
                 guess = free.first()
             else:

@@ -8,6 +8,7 @@ import numpy as np
 
 from specdec_cli.decoding._acceptance import Exact, Proposal
 from specdec_cli.decoding._costs import CostCurve
+from specdec_cli.decoding._pausing import Pausing, at_once
 from specdec_cli.decoding._sampling import Logits
 
 _WITHIN_A_CALL = 8  # States that a round's first call takes in at no cost worth counting.
@@ -73,7 +74,7 @@ class HeadProposer:
 
     def propose(
         self, tokens: Sequence[int], made: Sequence[int], likely: Sequence[int]
-    ) -> Proposal:
+    ) -> Pausing[Proposal]:
         calls, behind = self._head.calls_for(len(made)), self._head.behind(len(tokens))
         began = self._clock()
         row = self._head.logits(made)[: self._vocabulary]
@@ -82,4 +83,4 @@ class HeadProposer:
         self._warm = True
         if not np.isfinite(row.max()):  # An overflow in the head must not cost the answer.
             row = np.zeros_like(row)
-        return self._rule.propose(row, [*tokens, *made], len(tokens))
+        return at_once(self._rule.propose(row, [*tokens, *made], len(tokens)))

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from specdec_cli.decoding._costs import CostCurve
+from specdec_cli.decoding._pausing import Pausing, at_once, next_after_pauses
 from specdec_cli.decoding._records import Guess, Round
 from specdec_cli.drafting import _constants
 from specdec_cli.drafting._plan import Plan
@@ -15,8 +16,8 @@ class NoGuesses:
     def prepare(self, prompt: Sequence[int], room: int, prefill_seconds: float) -> None:
         """Plain decoding has nothing to prepare."""
 
-    def draft(self, tokens: Sequence[int], room: int) -> list[Guess]:
-        return []
+    def draft(self, tokens: Sequence[int], room: int) -> Pausing[list[Guess]]:
+        return at_once([])
 
     def observe(self, finished: Round) -> None:
         """Nor anything to learn."""
@@ -45,11 +46,11 @@ class FixedLength:
         budget = _AnyPrice(min(self._length, max(room - 1, 0)))
         self._drafter.prepare(prompt, budget, _unnoticed(prefill_seconds))
 
-    def draft(self, tokens: Sequence[int], room: int) -> list[Guess]:
+    def draft(self, tokens: Sequence[int], room: int) -> Pausing[list[Guess]]:
         budget = _AnyPrice(min(self._length, room))
         offered = self._drafter.guesses(tokens, budget)
         guesses = []
-        while budget.room and (guess := next(offered, None)):
+        while budget.room and (guess := (yield from next_after_pauses(offered))):
             guesses.append(guess)
             budget.room -= 1
         return guesses
@@ -74,10 +75,10 @@ class CostAware:
         plan = self._plan(len(prompt), max(room - 1, 0))
         self._drafter.prepare(prompt, plan, _unnoticed(prefill_seconds))
 
-    def draft(self, tokens: Sequence[int], room: int) -> list[Guess]:
+    def draft(self, tokens: Sequence[int], room: int) -> Pausing[list[Guess]]:
         plan = self._plan(len(tokens), room)
         offered = self._drafter.guesses(tokens, plan)
-        while plan.room and (guess := next(offered, None)):
+        while plan.room and (guess := (yield from next_after_pauses(offered))):
             # The target finds the end by itself, but a guess that was drawn must be sent.
             if guess.drawn_from or guess.token not in self._ends:
                 plan.add(guess)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from specdec_cli.decoding._acceptance import Proposal
+from specdec_cli.decoding._pausing import Pausing
 from specdec_cli.decoding._records import Guess, Round
 
 
@@ -37,8 +38,8 @@ class Drafter(Protocol):
     def prepare(self, prompt: Sequence[int], budget: Budget, seconds: float) -> None:
         """Spend at most `seconds` on the prompt before the first token is shown."""
 
-    def guesses(self, tokens: Sequence[int], budget: Budget) -> Iterator[Guess]:
-        """Yield lazily, and ask the budget before any step that costs time."""
+    def guesses(self, tokens: Sequence[int], budget: Budget) -> Iterator[Guess | None]:
+        """Yield lazily, and ask the budget before any step that costs time. None is a pause."""
 
     def observe(self, finished: Round) -> None:
         """Hear how the round ended."""
@@ -73,5 +74,5 @@ class Proposer(Protocol):
 
     def propose(
         self, tokens: Sequence[int], made: Sequence[int], likely: Sequence[int]
-    ) -> Proposal:
+    ) -> Pausing[Proposal]:
         """What follows `made`. It may score `likely` too, in case the guesses go that way."""

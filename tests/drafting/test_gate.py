@@ -212,6 +212,7 @@ class Head:
         return 1.2, 0.0
 
     def propose(self, tokens, made, likely):
+        yield
         if not self.has_scored(made):
             self._clock.now += 1.2
             self._scored = len(made) + self.guesses_per_call

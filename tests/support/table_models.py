@@ -5,6 +5,7 @@ import numpy as np
 from specdec_cli.decoding._costs import CostCurve, Costs
 from specdec_cli.decoding._ending import Ending
 from specdec_cli.decoding._loop import decode
+from specdec_cli.decoding._pausing import at_once
 from specdec_cli.decoding._records import Guess
 from specdec_cli.drafting._draft_model import DraftModel
 from specdec_cli.drafting._fused_drafter import FusedDrafter
@@ -83,7 +84,7 @@ class Scripted:
         pass
 
     def draft(self, tokens, room):
-        return [Guess(token, "draft", 0.5) for token in self._guess(tokens)[:room]]
+        return at_once([Guess(token, "draft", 0.5) for token in self._guess(tokens)[:room]])
 
     def observe(self, finished):
         pass

@@ -7,6 +7,7 @@ import numpy as np
 
 from specdec_cli.decoding._acceptance import Exact, Proposal
 from specdec_cli.decoding._costs import CostCurve, Costs
+from specdec_cli.decoding._pausing import finish
 from specdec_cli.decoding._protocols import Policy
 from specdec_cli.decoding._records import Rejection, Round
 from specdec_cli.decoding._sampling import Logits, Sampler
@@ -53,7 +54,7 @@ def simulate(
     delay, position, rounds = model.now, start, list[Round]()
     while position < len(text):
         began = model.now
-        guesses = policy.draft(text[:position], limit - position - 1)
+        guesses = finish(policy.draft(text[:position], limit - position - 1))
         kept = 0
         while kept < min(len(guesses), len(text) - position - 1):
             if guesses[kept].token != text[position + kept]:
