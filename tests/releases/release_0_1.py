@@ -1,9 +1,9 @@
-"""How the files in 0.1/ were made, for test_promises.py. Never make them again.
+"""How the files in 0.1/ were made, for test_release_0_1.py. Never make them again.
 
 From the repository's root, with release 0.1 (commit b71ce8a) checked out in OLD:
 
-    python -P -c "import sys; sys.path[:0] = ['OLD', '.']; import tests.releases.record as r; \\
-        r.record('0.1')"
+    python -P -c "import sys; sys.path[:0] = ['OLD', '.']; \\
+        import tests.releases.release_0_1 as r; r.record()"
 
 The files are as the release wrote them, but with FOLDER in place of the temporary folder.
 """
@@ -12,13 +12,10 @@ import contextlib
 import importlib
 import json
 import os
-import shlex
 import tempfile
 from pathlib import Path
 
-import typer
-from typer.testing import CliRunner
-
+from tests.releases.interfaces import flags_of, keys_of, run
 from tests.support.tiny_models import write_tiny_model
 
 PAIR = "--target target.gguf --draft draft.gguf --threads 1"
@@ -51,9 +48,6 @@ EVERY_PROFILE_KEY = {
     **{"stop": ["no", "\n\n\n"], "system": "Be brief.", "raw": False},
     "template_vars": {"enable_thinking": False},
 }
-# What is under these is named by the data.
-_FREE = {"positions", "sources", "by_source", "by_position", "cost_curve"}
-_FREE |= {"verify_seconds_by_width"}
 
 
 def write_inputs(folder):
@@ -64,47 +58,10 @@ def write_inputs(folder):
     (folder / "messages.json").write_text(json.dumps(turns))
 
 
-def run(app, line):
-    result = CliRunner().invoke(app, [*shlex.split(line), "--json", "-q"], catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return json.loads(result.stdout)
-
-
-def keys_of(value, path=""):
-    """Each key's path, with the kind of its value. `null` tells no kind."""
-    if isinstance(value, dict):
-        free = path.rpartition(".")[2] in _FREE
-        inner = [(f"{path}.{'*' if free else key}", each) for key, each in value.items()]
-    else:
-        inner = [(f"{path}[]", each) for each in value] if isinstance(value, list) else []
-    kind = {int: "number", float: "number"}.get(type(value), type(value).__name__)
-    found = {path: None if value is None else kind}
-    for place, each in inner:
-        found |= {key: kind or found.get(key) for key, kind in keys_of(each, place).items()}
-    return found
-
-
-def flags_of(app):
-    """For each command, a line for each spelling: the flag, what it takes, and its variable."""
-
-    def takes(option):
-        return "-" if option.is_flag else "VALUES" if option.multiple else "VALUE"
-
-    return {
-        name: sorted(
-            f"{flag} {takes(each)} {each.envvar}"
-            for each in command.params
-            for flag in (*each.opts, *each.secondary_opts)
-            if flag.startswith("-")
-        )
-        for name, command in typer.main.get_command(app).commands.items()
-    }
-
-
-def record(release):
+def record():
     app = importlib.import_module("specdec_cli.commands._main").app
     profiles = importlib.import_module("specdec_cli.models._profiles")
-    kept = Path(__file__).absolute().with_name(release)
+    kept = Path(__file__).absolute().with_name("0.1")
     kept.mkdir()
     with tempfile.TemporaryDirectory() as name, contextlib.chdir(name):
         os.environ["SPECDEC_HOME"] = name

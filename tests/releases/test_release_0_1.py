@@ -9,26 +9,15 @@ import pytest
 from specdec_cli.commands._app import app
 from specdec_cli.config._profiles import load_profile
 from specdec_cli.config._settings import Settings
-from tests.releases.record import EVERY_PROFILE_KEY, LINES, flags_of, keys_of, run, write_inputs
+from tests.releases.interfaces import flags_of, keys_of, lost, run
+from tests.releases.release_0_1 import EVERY_PROFILE_KEY, LINES, write_inputs
 
 RELEASE = Path(__file__).with_name("0.1")
 FLAGS = flags_of(app)
-# What these hold depends on the kernels that the machine takes.
-OPTIONAL = (".versus_no_bit_exact.", ".setup.")
 
 
 def recorded(name):
     return json.loads((RELEASE / name).read_text())
-
-
-def lost(old, new):
-    """The keys that are gone, or that now hold another kind of value."""
-    return {
-        key: (kind, new.get(key, "absent"))
-        for key, kind in old.items()
-        if key not in new or (kind and new[key] and kind != new[key])
-        if not any(part in key for part in OPTIONAL)
-    }
 
 
 @pytest.fixture(scope="module")
