@@ -18,7 +18,7 @@ from specdec_cli.chat._tool_calls import (
     tool_call,
 )
 
-Kind = Literal["content", "reasoning", "marker"]
+Kind = Literal["content", "reasoning", "marker", "call", "arguments", "call_end", "call_broken"]
 
 # Harmony's answer is a row of messages, each with a header that names its channel.
 _HEADER_STARTS = ("<|channel|>", "<|start|>")
@@ -35,6 +35,8 @@ class Part:
 
     kind: Kind
     text: str
+    index: int = 0  # Of the call that this part belongs to, as is `id`.
+    id: str = ""
 
 
 class AnswerReader:
@@ -60,6 +62,7 @@ class AnswerReader:
         self._padded, self._recipient = not verbatim or self._state == self._thought, ""
         self._parts: list[Part] = []
         self.tool_calls: list[ToolCall] = []
+        self.stopped_at: str | None = None
         self.push(begun)
         self._emit("reasoning" if self._state == self._thought else "content", len(self._held))
         if begun and self._state == self._start:
@@ -149,7 +152,8 @@ class AnswerReader:
         for inside, end in [*ends, *([(len(held), len(held))] if self._finished else [])]:
             text = held[:inside].lstrip().removeprefix(form.start)
             if calls := read_calls(text, form, self._tools):
-                self.tool_calls += calls
+                for call in calls:
+                    self._add(call)
                 return self._enter(self._content, skip=end)
         if not self._finished:
             return False
@@ -175,10 +179,19 @@ class AnswerReader:
             return False
         arguments = self._held[:end]
         try:
-            self.tool_calls.append(tool_call(self._recipient, arguments))
+            self._add(tool_call(self._recipient, arguments))
         except (ValueError, RecursionError):
             return self._enter(self._content)
         return self._enter(self._header, skip=len(arguments))
+
+    def _add(self, call: ToolCall) -> None:
+        place, function = (len(self.tool_calls), call["id"]), call["function"]
+        self._parts += [
+            Part("call", function["name"], *place),
+            Part("arguments", function["arguments"], *place),
+            Part("call_end", "", *place),
+        ]
+        self.tool_calls.append(call)
 
     def _until(self, markers: Sequence[str], kind: Kind) -> bool:
         """Release text up to the first of the markers, and say whether one has come."""

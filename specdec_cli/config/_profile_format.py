@@ -18,7 +18,8 @@ from specdec_cli.models._reference import anchored, path_from
 
 VERSION = 1
 MAX_PROFILE_BYTES = 2**20
-_SETTINGS = tuple(key for key in Settings.model_fields if key != "explain")  # That is for one run.
+_FOR_ONE_RUN = ("explain", "stop_scope")
+_SETTINGS = tuple(key for key in Settings.model_fields if key not in _FOR_ONE_RUN)
 _KEYS = ("version", "description", "download_size", *_SETTINGS)
 # No field says what type each value inside these has.
 _FREE_FORM = ("template_vars", "tools", "tool_choice", "json_schema")

@@ -108,6 +108,7 @@ class Request(_Options):
 
     max_tokens: Count = 1024
     stop: Annotated[tuple[Text, ...], BeforeValidator(_as_list)] = ()
+    stop_scope: Literal["text", "content"] = "text"  # The server leaves thoughts and calls alone.
     system: str | None = None
     raw: bool = False
     template_vars: dict[str, Any] = {}

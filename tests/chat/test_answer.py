@@ -24,7 +24,7 @@ def read(text, *arguments, **options):
     for pieces in ([text], text):
         reader = AnswerReader(*arguments, **options)
         parts = [part for piece in pieces for part in reader.push(piece)] + reader.finish()
-        assert "".join(part.text for part in parts) == text
+        assert "".join(part.text for part in parts if not part.id) == text
         assert "".join(part.text for part in parts if part.kind == "content") == reader.content
         functions = [call["function"] for call in reader.tool_calls]
         results.append((reader.reasoning, reader.content, functions))
