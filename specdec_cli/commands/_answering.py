@@ -5,11 +5,20 @@ from dataclasses import replace
 from itertools import chain
 from threading import Event
 
+from specdec_cli.config._settings import Request
 from specdec_cli.decoding._records import Round
 from specdec_cli.display.answer._stream import open_stream
 from specdec_cli.display.answer._trace import Trace
 from specdec_cli.engine._constraints import is_complete
 from specdec_cli.engine._generation import Generation, Step
+
+
+def with_thoughts_hidden_by_default(request: Request) -> Request:
+    """Under a schema or grammar a program reads stdout, so thoughts appear only if asked for."""
+    constrained = request.json_schema is not None or request.grammar is not None
+    if constrained and "reasoning" not in request.model_fields_set:
+        return request.changed(reasoning="hide")
+    return request
 
 
 def run_answer(
@@ -44,16 +53,18 @@ def _without_thoughts(step: Step) -> Round:
 
 
 def limit_reached(generation: Generation) -> str | None:
-    tally = generation.tally
-    thinking = generation.answer.reasoning and not generation.answer.content
-    when = ", while the model was still thinking" if thinking else ""
+    """Return a notice if a limit cut the answer off."""
+    tally, answer = generation.tally, generation.answer
     if tally.finish_reason == "length":
-        return f"Stopped at the token limit of {generation.request.max_tokens}{when}; -n raises it."
-    if tally.finish_reason == "context":
-        return (
-            f"Stopped at the context limit of {len(generation.prompt) + len(tally.tokens)}{when}."
-        )
-    return None
+        limit, cures = f"token limit of {generation.request.max_tokens}", ["-n raises it"]
+    elif tally.finish_reason == "context":
+        limit, cures = f"context limit of {len(generation.prompt) + len(tally.tokens)}", []
+    else:
+        return None
+    if answer.reasoning and not answer.content:
+        limit += ", while the model was still thinking"
+        cures.append("--reasoning-budget N ends a thought after N tokens")
+    return f"Stopped at the {limit}{'; ' if cures else ''}{', and '.join(cures)}."
 
 
 def failure_of(generation: Generation, *, strict: bool) -> str | None:

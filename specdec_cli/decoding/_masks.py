@@ -1,6 +1,6 @@
-"""What may not be said at all. A mask comes before the sampler, for target and draft alike."""
+"""Masks bias or forbid tokens. They come before the sampler, for target and draft alike."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -33,15 +33,22 @@ def unmasked(logits: Logits, history: Sequence[int]) -> Logits:
     return logits
 
 
-def mask_of(suppressed: Sequence[int], constraint: Constraint | None) -> Mask:
+def mask_of(
+    suppressed: Sequence[int],
+    constraint: Constraint | None,
+    bias: Mapping[int, float] | None = None,
+) -> Mask:
+    """Return the mask that adds `bias`, removes `suppressed` and then applies `constraint`."""
     constrained = constraint.mask if constraint else unmasked
-    if not suppressed:
+    added = {**(bias or {}), **dict.fromkeys(suppressed, -np.inf)}
+    if not added:
         return constrained
-    tokens = np.array(suppressed, np.intp)
+    tokens, amounts = np.array([*added], np.intp), np.array([*added.values()], np.float32)
 
     def mask(logits: Logits, history: Sequence[int]) -> Logits:
+        known = tokens < len(logits)  # A draft's vocabulary may be shorter.
         logits = logits.copy()
-        logits[tokens[tokens < len(logits)]] = -np.inf
+        logits[tokens[known]] += amounts[known]
         return constrained(logits, history)
 
     return mask

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from specdec_cli.decoding._logprobs import Logprobs
 from specdec_cli.decoding._sampling import Distribution
 
 FinishReason = Literal["eos", "stop", "length", "context"]
@@ -46,6 +47,7 @@ class Round:
     elapsed: float  # From the start of round 0 to the end of this round.
     finish_reason: FinishReason | None
     cached_tokens: int = 0  # In round 0, the prompt's tokens that were not read again.
+    logprobs: tuple[Logprobs, ...] = ()  # For each token, if they were asked for.
 
     @property
     def origins(self) -> tuple[str, ...]:

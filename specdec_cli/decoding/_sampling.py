@@ -34,6 +34,9 @@ class Sampler:
     min_p: float = 0.0
     repeat_penalty: float = 1.0
     seed: int = 0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    answer_start: int = 0  # Those two penalties count the history's tokens from here on.
 
     def pick(self, logits: Logits, history: Sequence[int]) -> int:
         """The token that follows `history`."""
@@ -99,12 +102,19 @@ class Sampler:
         return Filters(self.top_k, self.top_p, self.min_p)
 
     def penalised(self, logits: Logits, history: Sequence[int]) -> Logits:
-        if self.repeat_penalty == 1:
+        """Return the logits after the repeat penalty and then OpenAI's two, as llama.cpp does."""
+        counts_answer = self.presence_penalty or self.frequency_penalty
+        if self.repeat_penalty == 1 and not counts_answer:
             return logits
-        seen = [token for token in set(history[-PENALTY_WINDOW:]) if token < len(logits)]
         logits = logits.copy()
-        values = logits[seen]
-        logits[seen] = np.where(
-            values > 0, values / self.repeat_penalty, values * self.repeat_penalty
-        )
+        if self.repeat_penalty != 1:
+            seen = [token for token in set(history[-PENALTY_WINDOW:]) if token < len(logits)]
+            values = logits[seen]
+            logits[seen] = np.where(
+                values > 0, values / self.repeat_penalty, values * self.repeat_penalty
+            )
+        if counts_answer:
+            answer = np.array(history[self.answer_start :], np.intp)
+            tokens, counts = np.unique(answer[answer < len(logits)], return_counts=True)
+            logits[tokens] -= self.presence_penalty + self.frequency_penalty * counts
         return logits

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 from specdec_cli.decoding._acceptance import Exact
 from specdec_cli.decoding._ending import Ending
+from specdec_cli.decoding._logprobs import logprobs_of
 from specdec_cli.decoding._masks import Mask, unmasked
 from specdec_cli.decoding._pausing import Pausing
 from specdec_cli.decoding._protocols import Policy
@@ -28,10 +29,12 @@ class Sequence:
         *,
         mask: Mask = unmasked,
         explain: bool = True,
+        logprobs: int | None = None,
     ) -> None:
         self.tokens = list(prompt)
         self._policy, self._rule, self._ending = policy, rule, ending
         self._clock, self._mask, self._explain = clock, mask, explain
+        self._logprobs = logprobs  # How many of the likeliest tokens to report, if any.
         self._guesses: list[Guess] = []
         self._rounds = 0
         self._origin = 0.0
@@ -51,8 +54,9 @@ class Sequence:
         """Keep guesses up to the first wrong one, and add the target's own token."""
         history, guesses, rule, ending = self.tokens, self._guesses, self._rule, self._ending
         position, texts, given_up, accepted, rejection = len(history), [], [], 0, None
-        for guess, row in zip([*guesses, None], rows, strict=False):  # row: (vocabulary,)
-            row = self._mask(row, history)
+        logprobs = []
+        for guess, logits in zip([*guesses, None], rows, strict=False):  # logits: (vocabulary,)
+            row = self._mask(logits, history)
             judged = rule.judge(row, history, guess)
             if guess and guess.token == judged.token:
                 accepted += 1
@@ -62,6 +66,8 @@ class Sequence:
                 rejection = Rejection(guess, judged.token)
             if judged.given_up is not None:
                 given_up.append(judged.given_up)
+            if self._logprobs is not None:
+                logprobs.append(logprobs_of(logits, judged.token, self._logprobs))
             history.append(judged.token)
             texts.append(ending.push(judged.token))
             if rejection or ending.reason:
@@ -80,6 +86,7 @@ class Sequence:
             verify_seconds=verify_seconds,
             elapsed=self._clock() - self._origin,
             finish_reason=ending.reason,
+            logprobs=tuple(logprobs),
         )
         self._rounds += 1
         if not ending.reason:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from specdec_cli.decoding._logprobs import Logprobs
 from specdec_cli.decoding._records import FinishReason, Round
 
 
@@ -25,6 +26,7 @@ class Counts:
 class Tally:
     tokens: list[int] = field(default_factory=list)
     pieces: list[str] = field(default_factory=list)
+    logprobs: list[Logprobs] = field(default_factory=list)
     finish_reason: FinishReason | None = None
     rounds: int = 0  # After the first token.
     total: Counts = field(default_factory=Counts)
@@ -49,6 +51,7 @@ class Tally:
     def add(self, finished: Round) -> None:
         self.tokens += finished.tokens
         self.pieces += finished.texts
+        self.logprobs += finished.logprobs
         self.finish_reason = finished.finish_reason
         if finished.index == 0:
             self.prefill_seconds, self.cached_tokens = finished.elapsed, finished.cached_tokens

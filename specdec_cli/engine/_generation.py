@@ -4,10 +4,12 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from threading import Event
+from typing import Any
 
 from specdec_cli.chat._answer import Part
 from specdec_cli.chat._messages import Message
 from specdec_cli.config._settings import Request
+from specdec_cli.decoding._logprobs import Logprobs
 from specdec_cli.decoding._records import Round
 from specdec_cli.decoding._speedup import estimated_speedup
 from specdec_cli.decoding._tally import Tally
@@ -36,6 +38,8 @@ class Generation:
         self.answer = engine.files.dialogue.reader(prompt, request, messages)
         self.tally = Tally()
         self.rounds: list[Round] = []
+        self.reasoning_tokens = 0  # Without the markers around the thought.
+        self._undecided = 0  # The last tokens, whose text the reader still holds back.
         self._prediction = prediction if request.speculates and request.lookup else ""
 
     def steps(self, cancel: Event | None = None) -> Generator[Step, None, None]:
@@ -50,6 +54,7 @@ class Generation:
                     parts = [self.answer.push(text) for text in finished.texts]
                     if finished.finish_reason:
                         parts[-1] += self.answer.finish()
+                    self._count_reasoning(finished, parts)
                     if not self.request.parallel_tool_calls:
                         del self.answer.tool_calls[1:]  # Only a constraint can keep it to one.
                     yield Step(finished, parts)
@@ -62,6 +67,27 @@ class Generation:
         if not self.request.speculates:
             return None
         return estimated_speedup(self.engine.costs, self.rounds)
+
+    def logprob_entry(self, logprobs: Logprobs) -> dict[str, Any]:
+        """Return one token's logprobs as OpenAI writes them. An end token adds no bytes."""
+        tokenizer = self.engine.files.tokenizer
+
+        def entry(token: int, logprob: float) -> dict[str, Any]:
+            data = b"" if token in tokenizer.ends else tokenizer.spelling(token)
+            return {"token": tokenizer.label(token), "logprob": logprob, "bytes": list(data)}
+
+        top = [entry(*each) for each in logprobs.top]
+        return entry(logprobs.token, logprobs.logprob) | {"top_logprobs": top}
+
+    def _count_reasoning(self, finished: Round, parts: list[list[Part]]) -> None:
+        for text, released in zip(finished.texts, parts, strict=True):
+            if any(part.kind == "reasoning" for part in released):
+                # Padding or a marker may release what was held, and is no thought itself.
+                is_thought = released[-1].kind == "reasoning" and text[-1:] != "\n"
+                self.reasoning_tokens += self._undecided + is_thought
+                self._undecided = int(not is_thought)
+            else:
+                self._undecided = 0 if released else self._undecided + 1
 
 
 def _without_distributions(finished: Round) -> Round:

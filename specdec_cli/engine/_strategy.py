@@ -4,10 +4,11 @@ import secrets
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from specdec_cli.config._settings import Request
+from specdec_cli.decoding import _sequence
 from specdec_cli.decoding._acceptance import Exact, rule_named
 from specdec_cli.decoding._ending import Ending
-from specdec_cli.decoding._loop import decode
-from specdec_cli.decoding._masks import Constraint, Mask, mask_of, unmasked
+from specdec_cli.decoding._loop import run_alone
+from specdec_cli.decoding._masks import Constraint, Mask, unmasked
 from specdec_cli.decoding._protocols import Model, Policy
 from specdec_cli.decoding._records import Round
 from specdec_cli.decoding._sampling import Sampler
@@ -17,8 +18,8 @@ from specdec_cli.drafting._fused_drafter import FusedDrafter
 from specdec_cli.drafting._lookup_drafter import LookupDrafter
 from specdec_cli.drafting._policies import CostAware, FixedLength, NoGuesses
 from specdec_cli.drafting._protocols import Drafter, Proposer
-from specdec_cli.engine._constraints import matcher_for
 from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine._masking import masks_for
 
 
 def rounds_for(
@@ -32,22 +33,19 @@ def rounds_for(
     clock: Callable[[], float],
 ) -> Iterator[Round]:
     tokenizer = files.tokenizer
-    suppressed, matcher = suppressed_by(files), matcher_for(files, prompt, request)
-    guide = matcher.for_drafting() if matcher and request.speculates else None
-    rule = rule_for(request, tokenizer.ends, mask_of(suppressed, guide))
+    masks = masks_for(files, prompt, request)
+    rule = rule_for(request, tokenizer.ends, masks.draft, answer_start=len(prompt))
     draft = proposer(rule) if request.uses_draft_model else None
-    policy = policy_for(request, draft, experience, tokenizer.ends, predicted, guide)
+    policy = policy_for(request, draft, experience, tokenizer.ends, predicted, masks.guide)
     room = files.context_limit - len(prompt)
     ending = Ending(tokenizer.spelling, tokenizer.ends, request.stop, request.max_tokens, room)
-    mask = mask_of(suppressed, matcher)
-    return decode(target, prompt, policy, rule, ending, clock, mask=mask, explain=request.explain)
-
-
-def suppressed_by(files: ModelFiles) -> list[int]:
-    """The tokens that the target's GGUF says must never be picked."""
-    # llama.cpp has refused the file if these are not integers.
-    listed = files.target.metadata.get("tokenizer.ggml.suppress_tokens", ())
-    return [token for token in listed if 0 <= token < files.tokenizer.size]
+    sequence = _sequence.Sequence(
+        *(prompt, policy, rule, ending, clock),
+        mask=masks.target,
+        explain=request.explain,
+        logprobs=request.logprobs,
+    )
+    return run_alone(sequence, target, clock)
 
 
 def seed_of(request: Request) -> int:
@@ -55,7 +53,9 @@ def seed_of(request: Request) -> int:
     return secrets.randbelow(2**32) if request.seed is None else request.seed
 
 
-def rule_for(request: Request, ends: Collection[int], draft_mask: Mask = unmasked) -> Exact:
+def rule_for(
+    request: Request, ends: Collection[int], draft_mask: Mask = unmasked, *, answer_start: int
+) -> Exact:
     sampler = Sampler(
         request.temperature,
         request.top_k,
@@ -63,6 +63,9 @@ def rule_for(request: Request, ends: Collection[int], draft_mask: Mask = unmaske
         request.min_p,
         request.repeat_penalty,
         seed_of(request),
+        request.presence_penalty,
+        request.frequency_penalty,
+        answer_start,
     )
     return rule_named(request.accept, sampler, request.threshold, ends, draft_mask)
 

@@ -8,13 +8,12 @@ import numpy as np
 
 from specdec_cli._reporter import Reporter
 from specdec_cli.config._settings import PLAIN, Settings
-from specdec_cli.decoding._masks import mask_of
 from specdec_cli.decoding._protocols import Model
 from specdec_cli.decoding._sampling import Logits
 from specdec_cli.decoding._tally import Tally
-from specdec_cli.engine._constraints import matcher_for
 from specdec_cli.engine._engine import Engine
-from specdec_cli.engine._strategy import rule_for, suppressed_by
+from specdec_cli.engine._masking import masks_for
+from specdec_cli.engine._strategy import rule_for
 from specdec_cli.evaluation.bench._prompts import Prompt
 
 # Attention changes kernel here, so a check that stays below it shows little.
@@ -129,9 +128,8 @@ def _compare(
         differences.append(float(gaps.max(initial=0)))
         if expected != found:
             history = prompt + plain.tokens[:position]
-            rule = rule_for(settings, ())
-            matcher = matcher_for(engine.files, prompt, settings)
-            row = mask_of(suppressed_by(engine.files), matcher)(plain_rows[position], history)
+            rule = rule_for(settings, (), answer_start=len(prompt))
+            row = masks_for(engine.files, prompt, settings).target(plain_rows[position], history)
             distribution, scores = rule.sampler.scores(row, history)
             rival = scores[distribution.tokens == found].max(initial=-np.inf)
             blamed: Literal["bug", "rule"] = "bug" if settings.accept == "exact" else "rule"

@@ -23,8 +23,9 @@ from tests.support.table_models import (
 )
 
 DRAWS = 2500
-SAMPLER = Sampler(temperature=0.9, top_k=3, top_p=0.95, min_p=0.05, repeat_penalty=1.1)
 PROMPT = [0, 1, 2, 3, 1, 0, 2, 1, 3, 3, 0, 1]
+PENALTIES = {"repeat_penalty": 1.1, "presence_penalty": 0.5, "frequency_penalty": -0.3}
+SAMPLER = Sampler(0.9, top_k=3, top_p=0.95, min_p=0.05, answer_start=len(PROMPT), **PENALTIES)
 TARGET = random_table(3, size=4, spread=0.8)
 # The prompt's own token is forced, so that all three counted tokens can be guessed.
 TARGET[0, 1] = [-20, -20, 5, -20]
@@ -36,6 +37,8 @@ def next_token_probabilities(history):
     logits = TARGET[history[-2], history[-1]].copy()
     for token in set(history):
         logits[token] *= 1 / 1.1 if logits[token] > 0 else 1.1
+        count = history[len(PROMPT) :].count(token)
+        logits[token] -= 0.5 * (count > 0) - 0.3 * count
     weights = np.exp(logits / 0.9)
     ranked = sorted(range(4), key=lambda token: -weights[token])[:3]
     shares = np.cumsum(weights[ranked]) / weights[ranked].sum()

@@ -61,6 +61,9 @@ def generate(
         bool, option("Output", "--strict", "Fail on a cut-off answer or an empty file.")
     ] = False,
     explain: Annotated[bool, option("Output", "--explain", "Show each rejection.")] = False,
+    logprobs: Annotated[
+        int | None, option("Output", "--logprobs", "In JSON, with the N likeliest tokens.", "N")
+    ] = None,
     trace: Annotated[
         Path | None, option("Output", "--trace", "Write a JSON line for each round.", "FILE")
     ] = None,
@@ -98,6 +101,7 @@ def generate(
         reasoning=reasoning,
         max_tokens=max_tokens,
         stop=stop,
+        logprobs=logprobs,
         explain=explain or trace is not None,
     ).constrained(constraints)
     reporter = ConsoleReporter(output.quiet)

@@ -3,10 +3,17 @@
 from itertools import takewhile
 
 from specdec_cli._errors import CheckFailed
+from specdec_cli._reporter import Reporter
 from specdec_cli.chat._messages import with_answer
-from specdec_cli.commands._answering import failure_of, limit_reached, run_answer
+from specdec_cli.commands._answering import (
+    failure_of,
+    limit_reached,
+    run_answer,
+    with_thoughts_hidden_by_default,
+)
 from specdec_cli.commands.generate._job import Job
 from specdec_cli.config._question import Question, body_beside_messages
+from specdec_cli.config._settings import Request
 from specdec_cli.datasets._conversation import Conversation, set_system
 from specdec_cli.display._console import error_fields, print_json
 from specdec_cli.display.answer._explain import print_rejections, rejection_records
@@ -25,6 +32,8 @@ def answer_one(job: Job, question: Question, conversation: Conversation) -> None
     check_constraint(settings)
     files = ModelFiles(settings, [settings], job.reporter)
     request = with_model_defaults(settings, files).request
+    if not job.output.json:
+        request = _for_text(request, job.reporter)
     with conversation.editing() as messages:
         # The same --messages, given to each follow-up, must not pile up its system text.
         known = list(takewhile(lambda each: each["role"] == "system", messages))
@@ -44,6 +53,12 @@ def answer_one(job: Job, question: Question, conversation: Conversation) -> None
         if tools := question.values.get("tools"):  # The run with a call's result needs them too.
             conversation.other_keys["tools"] = list(tools)
         messages[:] = with_answer(messages, generation.answer.message())
+
+
+def _for_text(request: Request, reporter: Reporter) -> Request:
+    if request.logprobs is not None:
+        reporter.notice("Only --json and --prompts show logprobs.")
+    return with_thoughts_hidden_by_default(request).changed(logprobs=None)
 
 
 def _run(job: Job, generation: Generation) -> None:

@@ -23,6 +23,7 @@ def result_fields(generation: Generation, *, explain: bool) -> dict[str, Any]:
         "stats": {
             "rounds": tally.rounds,
             "cached_tokens": tally.cached_tokens,
+            "reasoning_tokens": generation.reasoning_tokens,
             "drafted": tally.total.drafted,
             "accepted": tally.total.accepted,
             "rejected": tally.total.rejected,
@@ -38,6 +39,8 @@ def result_fields(generation: Generation, *, explain: bool) -> dict[str, Any]:
     }
     if request.tools:
         fields["tool_calls"] = generation.answer.tool_calls
+    if request.logprobs is not None:
+        fields["logprobs"] = list(map(generation.logprob_entry, tally.logprobs))
     if explain:
         fields["rejections"] = rejection_records(generation.rounds, engine.files.tokenizer.label)
     return fields

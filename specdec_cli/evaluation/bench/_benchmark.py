@@ -70,6 +70,8 @@ class Schedule:
 
     def check_servers(self) -> None:
         """Find a server that is down before any model is downloaded."""
+        if self.servers and self.candidates[0].reasoning_budget is not None:
+            raise BadInput("A --server is sent bare tokens, so it cannot keep --reasoning-budget.")
         for server in self.servers:
             server.facts()
 

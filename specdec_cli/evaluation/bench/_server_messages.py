@@ -10,7 +10,8 @@ from specdec_cli.decoding._sampling import PENALTY_WINDOW
 from specdec_cli.decoding._tally import Counts, Tally
 
 _RANDOM_SEED = 2**32 - 1  # The seed that llama.cpp takes to mean "draw one".
-_SAMPLING = {"temperature", "top_k", "top_p", "min_p", "repeat_penalty", "stop"}
+_SAMPLING = {"temperature", "top_k", "top_p", "min_p", "stop", "logit_bias"}
+_PENALTIES = {"repeat_penalty", "presence_penalty", "frequency_penalty"}
 
 _Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -69,8 +70,6 @@ def for_llama_server(prompt: Sequence[int], settings: Settings) -> dict[str, obj
         "samplers": ["penalties", *steps],
         "top_k": 1 if greedy else settings.top_k,
         "repeat_last_n": PENALTY_WINDOW,
-        "frequency_penalty": 0,
-        "presence_penalty": 0,
         "dynatemp_range": 0,
         "mirostat": 0,
     }
@@ -83,6 +82,6 @@ def _shared(prompt: Sequence[int], settings: Settings) -> dict[str, object]:
         "cache_prompt": False,
         "return_tokens": True,
         "stream": False,
-        **settings.model_dump(mode="json", include=_SAMPLING),
+        **settings.model_dump(mode="json", include=_SAMPLING | _PENALTIES),
         **settings.model_dump(include={"json_schema", "grammar"}, exclude_none=True),
     }

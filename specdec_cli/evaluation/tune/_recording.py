@@ -42,7 +42,7 @@ def read_recordings(path: Path) -> list[Recording]:
 def record(engine: Engine, category: str, prompt: Sequence[int], request: Request) -> Recording:
     """`request` needs a seed, so that the draft shares the target's noise."""
     tokenizer = engine.files.tokenizer
-    rule = rule_for(request, tokenizer.ends)
+    rule = rule_for(request, tokenizer.ends, answer_start=len(prompt))
     answer = Tally.of(engine.generate(prompt, request)).tokens
     rows = engine.drafts[request.draft].score(prompt, answer[:-1], len(answer))
     proposals = [
