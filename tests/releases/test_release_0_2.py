@@ -71,7 +71,9 @@ def test_an_old_profile_gives_the_old_seeded_tokens():
 
 
 def test_a_converted_model_is_still_found():
-    assert "owner/tiny:Q8_0" in [model["name"] for model in run(app, "models")["models"]]
+    name = f"owner/tiny@{'c' * 40}:Q8_0"
+    assert name in [model["name"] for model in run(app, "models")["models"]]
+    assert len(run(app, f"generate Hello -m {name} --offline -t 1 -n 5")["tokens"]) == 5
 
 
 def test_an_old_tuned_profile_runs():
