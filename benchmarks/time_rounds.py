@@ -29,7 +29,7 @@ from specdec_cli.backend._cores import processor_name
 from specdec_cli.backend._library import llama
 from specdec_cli.config._settings import PLAIN, Settings
 from specdec_cli.decoding._sampling import Sampler
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.display.answer._stream import open_stream
 from specdec_cli.engine._engine import open_engine
 from specdec_cli.engine._files import ModelFiles
@@ -159,7 +159,7 @@ def rounds(engine, request):
 def own_seconds(engine, request, predicted):
     """For each round in the live view, its guesses and its time outside the models."""
     model = FreeModel(WAITS if request.draft_tokens == "auto" else (0, 0))
-    tally, found = Tally(), []
+    stats, found = Statistics(), []
     label = engine.files.tokenizer.label
     engine.clear()
     with (
@@ -169,11 +169,11 @@ def own_seconds(engine, request, predicted):
     ):
         began = time.perf_counter()
         for finished in engine.generate(PROMPT, request, predicted=predicted):
-            tally.add(finished)
-            view.show(finished, tally)
+            stats.add(finished)
+            view.show(finished, stats)
             found.append((len(finished.guesses), time.perf_counter() - began - model.seconds))
             model.seconds, began = 0.0, time.perf_counter()
-    assert tally.tokens == TEXT[len(PROMPT) :][: request.max_tokens]
+    assert stats.tokens == TEXT[len(PROMPT) :][: request.max_tokens]
     return found[1:]
 
 

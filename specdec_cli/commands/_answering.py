@@ -42,7 +42,7 @@ def run_answer(
         for step in chain([first], steps):
             if stream:
                 shown = step.round if request.reasoning == "show" else _without_thoughts(step)
-                stream.show(shown, generation.tally)
+                stream.show(shown, generation.stats)
             if trace:
                 trace.write(step.round, label)
 
@@ -54,11 +54,11 @@ def _without_thoughts(step: Step) -> Round:
 
 def limit_reached(generation: Generation) -> str | None:
     """Return a notice if a limit cut the answer off."""
-    tally, answer = generation.tally, generation.answer
-    if tally.finish_reason == "length":
+    stats, answer = generation.stats, generation.answer
+    if stats.finish_reason == "length":
         limit, cures = f"token limit of {generation.request.max_tokens}", ["-n raises it"]
-    elif tally.finish_reason == "context":
-        limit, cures = f"context limit of {len(generation.prompt) + len(tally.tokens)}", []
+    elif stats.finish_reason == "context":
+        limit, cures = f"context limit of {len(generation.prompt) + len(stats.tokens)}", []
     else:
         return None
     if answer.reasoning and not answer.content:
@@ -71,7 +71,7 @@ def failure_of(generation: Generation, *, strict: bool) -> str | None:
     """Why a script must not use this answer. Half of a JSON value is never a result."""
     limit = limit_reached(generation)
     if generation.request.json_schema is not None and not is_complete(
-        generation.request, generation.tally.finish_reason
+        generation.request, generation.stats.finish_reason
     ):
         return f"The answer is not complete JSON. {limit or 'A --stop text ended it.'}"
     return f"The answer was cut off. {limit}" if strict and limit else None

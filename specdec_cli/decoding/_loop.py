@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 from specdec_cli.decoding._acceptance import Exact
-from specdec_cli.decoding._ending import Ending
 from specdec_cli.decoding._masks import Mask, unmasked
 from specdec_cli.decoding._pausing import finish
 from specdec_cli.decoding._protocols import Model, Policy
 from specdec_cli.decoding._records import Round
 from specdec_cli.decoding._sequence import Sequence
+from specdec_cli.decoding._stop_conditions import StopConditions
 
 
 def decode(
@@ -18,13 +18,13 @@ def decode(
     prompt: Iterable[int],
     policy: Policy,
     rule: Exact,
-    ending: Ending,
+    stopping: StopConditions,
     clock: Callable[[], float] = time.perf_counter,
     *,
     mask: Mask = unmasked,
     explain: bool = True,
 ) -> Iterator[Round]:
-    sequence = Sequence(prompt, policy, rule, ending, clock, mask=mask, explain=explain)
+    sequence = Sequence(prompt, policy, rule, stopping, clock, mask=mask, explain=explain)
     return run_alone(sequence, target, clock)
 
 

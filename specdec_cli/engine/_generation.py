@@ -12,7 +12,7 @@ from specdec_cli.config._settings import Request
 from specdec_cli.decoding._logprobs import Logprobs
 from specdec_cli.decoding._records import Round
 from specdec_cli.decoding._speedup import estimated_speedup
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.engine._engine import Engine
 from specdec_cli.engine._strategy import seed_of
 
@@ -36,20 +36,20 @@ class Generation:
         self.engine, self.prompt = engine, prompt
         self.request = request.changed(seed=seed_of(request))
         self.answer = engine.files.dialogue.reader(prompt, request, messages)
-        self.tally = Tally()
+        self.stats = Statistics()
         self.rounds: list[Round] = []
         self.reasoning_tokens = 0  # Without the markers around the thought.
         self._undecided = 0  # The last tokens, whose text the reader still holds back.
         self._prediction = prediction if request.speculates and request.lookup else ""
 
     def steps(self, cancel: Event | None = None) -> Generator[Step, None, None]:
-        """Raises `Cancelled` soon after `cancel` is set; `answer` and `tally` stay readable."""
+        """Raises `Cancelled` soon after `cancel` is set; `answer` and `stats` stay readable."""
         predicted = self.engine.files.tokenizer.encode(self._prediction, special=False)
         rounds = self.engine.generate(self.prompt, self.request, predicted=predicted, cancel=cancel)
         try:
             with closing(rounds):
                 for finished in rounds:
-                    self.tally.add(finished)
+                    self.stats.add(finished)
                     self.rounds.append(_without_distributions(finished))
                     parts = [self.answer.push(text) for text in finished.texts]
                     if finished.finish_reason:
@@ -59,7 +59,7 @@ class Generation:
                         del self.answer.tool_calls[1:]  # Only a constraint can keep it to one.
                     yield Step(finished, parts)
         finally:
-            if not self.tally.finish_reason:
+            if not self.stats.finish_reason:
                 self.answer.finish()
 
     @property

@@ -1,4 +1,4 @@
-"""From a request to the acceptance rule, the policy and the ending of one generation."""
+"""From a request to the acceptance rule, the policy and the stop conditions of one generation."""
 
 import secrets
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -6,12 +6,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from specdec_cli.config._settings import Request
 from specdec_cli.decoding import _sequence
 from specdec_cli.decoding._acceptance import Exact, rule_named
-from specdec_cli.decoding._ending import Ending
 from specdec_cli.decoding._loop import run_alone
 from specdec_cli.decoding._masks import Constraint, Mask, unmasked
 from specdec_cli.decoding._protocols import Model, Policy
 from specdec_cli.decoding._records import Round
 from specdec_cli.decoding._sampling import Sampler
+from specdec_cli.decoding._stop_conditions import StopConditions
 from specdec_cli.drafting._constrained import ConstrainedDrafter, SparedProposer
 from specdec_cli.drafting._experience import Experience
 from specdec_cli.drafting._fused_drafter import FusedDrafter
@@ -38,9 +38,11 @@ def rounds_for(
     draft = proposer(rule) if request.uses_draft_model else None
     policy = policy_for(request, draft, experience, tokenizer.ends, predicted, masks.guide)
     room = files.context_limit - len(prompt)
-    ending = Ending(tokenizer.spelling, tokenizer.ends, request.stop, request.max_tokens, room)
+    stopping = StopConditions(
+        tokenizer.spelling, tokenizer.ends, request.stop, request.max_tokens, room
+    )
     sequence = _sequence.Sequence(
-        *(prompt, policy, rule, ending, clock),
+        *(prompt, policy, rule, stopping, clock),
         mask=masks.target,
         explain=request.explain,
         logprobs=request.logprobs,

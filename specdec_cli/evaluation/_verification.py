@@ -10,7 +10,7 @@ from specdec_cli._reporter import Reporter
 from specdec_cli.config._settings import PLAIN, Settings
 from specdec_cli.decoding._protocols import Model
 from specdec_cli.decoding._sampling import Logits
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.engine._engine import Engine
 from specdec_cli.engine._masking import masks_for
 from specdec_cli.engine._strategy import rule_for
@@ -107,9 +107,11 @@ def verify(
     return comparisons
 
 
-def _record(engine: Engine, prompt: list[int], settings: Settings) -> tuple[Tally, list[Logits]]:
+def _record(
+    engine: Engine, prompt: list[int], settings: Settings
+) -> tuple[Statistics, list[Logits]]:
     recorder = _Recorder(engine.target)
-    return Tally.of(engine.generate_on(recorder, prompt, settings)), recorder.rows
+    return Statistics.of(engine.generate_on(recorder, prompt, settings)), recorder.rows
 
 
 def _compare(
@@ -117,12 +119,12 @@ def _compare(
     number: int,
     prompt: list[int],
     settings: Settings,
-    plain: Tally,
+    plain: Statistics,
     plain_rows: list[Logits],
 ) -> Check:
-    tally, rows = _record(engine, prompt, settings)
+    stats, rows = _record(engine, prompt, settings)
     differences, mismatch = [], None
-    for position, (expected, found) in enumerate(zip(plain.tokens, tally.tokens, strict=False)):
+    for position, (expected, found) in enumerate(zip(plain.tokens, stats.tokens, strict=False)):
         unequal = plain_rows[position] != rows[position]  # Two equal infinities do not differ.
         gaps = np.abs(plain_rows[position][unequal] - rows[position][unequal])
         differences.append(float(gaps.max(initial=0)))
@@ -149,7 +151,7 @@ def _compare(
         temperature=settings.temperature,
         draft_tokens=settings.draft_tokens,
         tokens=len(differences),
-        drafted=tally.total.drafted,
+        drafted=stats.total.drafted,
         context=len(prompt) + len(differences),
         max_logit_difference=max(differences),
         mismatch=mismatch,

@@ -29,7 +29,7 @@ class Reply:
 
     def whole(self, done: Generation) -> Json:
         chat = self._prepared.chat
-        choice = {"message": self._message(done)} if chat else {"text": done.tally.text}
+        choice = {"message": self._message(done)} if chat else {"text": done.stats.text}
         choices = [_choice(choice, self.finish_reason(done))]
         return self._head | {"choices": choices, "usage": _usage(done)} | self._extras(done)
 
@@ -51,7 +51,7 @@ class Reply:
             yield self._chunk({}) | {"choices": [], "usage": _usage(done)}
 
     def finish_reason(self, done: Generation) -> str:
-        reason = done.tally.finish_reason
+        reason = done.stats.finish_reason
         # A stop text can cut JSON short too, and "stop" would pass that off as whole.
         if reason in ("length", "context") or not is_complete(done.request, reason):
             return "length"
@@ -59,11 +59,11 @@ class Reply:
 
     def summary(self, done: Generation) -> str:
         """For the log."""
-        tally, unknown = done.tally, len(self._prepared.ignored)
+        stats, unknown = done.stats, len(self._prepared.ignored)
         return (
-            f"{len(done.prompt)} prompt tokens ({tally.cached_tokens} cached), "
-            f"{len(tally.tokens)} written at {tally.tokens_per_second:.1f}/s, "
-            f"{tally.total.accepted} of {tally.total.drafted} guesses accepted, "
+            f"{len(done.prompt)} prompt tokens ({stats.cached_tokens} cached), "
+            f"{len(stats.tokens)} written at {stats.tokens_per_second:.1f}/s, "
+            f"{stats.total.accepted} of {stats.total.drafted} guesses accepted, "
             f"{self.finish_reason(done)}"
         ) + (f"; unknown fields ignored: {unknown}" if unknown else "")
 
@@ -83,18 +83,18 @@ class Reply:
 
     def _extras(self, done: Generation) -> Json:
         """What OpenAI has no field for. `timings` and `tokens` are named as in llama-server."""
-        tally = done.tally
+        stats = done.stats
         timings = {
-            "cache_n": tally.cached_tokens,
-            "prompt_n": len(done.prompt) - tally.cached_tokens,
-            "prompt_ms": 1000 * tally.prefill_seconds,
-            "predicted_n": len(tally.tokens),
-            "predicted_ms": 1000 * tally.decode_seconds,
-            "predicted_per_second": tally.tokens_per_second,
-            "draft_n": tally.total.drafted,
-            "draft_n_accepted": tally.total.accepted,
+            "cache_n": stats.cached_tokens,
+            "prompt_n": len(done.prompt) - stats.cached_tokens,
+            "prompt_ms": 1000 * stats.prefill_seconds,
+            "predicted_n": len(stats.tokens),
+            "predicted_ms": 1000 * stats.decode_seconds,
+            "predicted_per_second": stats.tokens_per_second,
+            "draft_n": stats.total.drafted,
+            "draft_n_accepted": stats.total.accepted,
         }
-        tokens = {"tokens": tally.tokens} if self._prepared.return_tokens else {}
+        tokens = {"tokens": stats.tokens} if self._prepared.return_tokens else {}
         ignored = {"ignored_fields": self._prepared.ignored} if self._prepared.ignored else {}
         return {"seed": done.request.seed, "timings": timings} | tokens | ignored
 
@@ -104,14 +104,14 @@ def _choice(fields: Json, finish_reason: str | None) -> Json:
 
 
 def _usage(done: Generation) -> Json:
-    tally = done.tally
+    stats = done.stats
     return {
         "prompt_tokens": len(done.prompt),
-        "completion_tokens": len(tally.tokens),
-        "total_tokens": len(done.prompt) + len(tally.tokens),
-        "prompt_tokens_details": {"cached_tokens": tally.cached_tokens},
+        "completion_tokens": len(stats.tokens),
+        "total_tokens": len(done.prompt) + len(stats.tokens),
+        "prompt_tokens_details": {"cached_tokens": stats.cached_tokens},
         "completion_tokens_details": {
-            "accepted_prediction_tokens": tally.total.accepted,
-            "rejected_prediction_tokens": tally.total.rejected,
+            "accepted_prediction_tokens": stats.total.accepted,
+            "rejected_prediction_tokens": stats.total.rejected,
         },
     }

@@ -146,9 +146,9 @@ def test_steady_padding_changes_no_token(tmp_path, monkeypatch, architecture):
         assert generate.models.bit_exact
         plain = generate(PROMPT, draft="none").tokens
         for guesses in ("auto", 3, 20):
-            tally = generate(PROMPT, draft_tokens=guesses)
-            assert tally.tokens == plain
-        assert tally.total.accepted > 0
+            stats = generate(PROMPT, draft_tokens=guesses)
+            assert stats.tokens == plain
+        assert stats.total.accepted > 0
 
 
 @pytest.mark.parametrize(
@@ -181,9 +181,9 @@ def test_a_draft_keeps_its_graph_too(model, tmp_path, monkeypatch):
     draft = write_tiny_model(tmp_path / "d.gguf", quant="Q8_0", noise=0.05)
     with loaded(model, draft, threads=1, max_tokens=120, draft_tokens=2, **SAMPLED) as generate:
         cuda.calls.clear()
-        tally = generate(PROMPT, lookup=False)
+        stats = generate(PROMPT, lookup=False)
         (context,) = (each.context for each in generate.engine.drafts.values())
     built = [built for owner, _, built in cuda.calls if owner is context]
-    assert tally.total.accepted > 30
+    assert stats.total.accepted > 30
     assert len(built) > 60
     assert sum(built) <= 4

@@ -1,9 +1,9 @@
 """`tune`, `bench` and `pull` with draft heads, inside the test's process."""
 
 import pytest
+from tests.releases.record import run
 
 from specdec_cli.commands._app import app
-from tests.releases.record import run
 from tests.support import tiny_heads
 
 SHORT = "-t 1 --limit 1 --runs 1 -n 12"

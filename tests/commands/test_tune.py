@@ -8,10 +8,10 @@ from specdec_cli.commands import _tune
 from specdec_cli.config import _catalogue
 from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._acceptance import Exact
-from specdec_cli.decoding._ending import Ending
 from specdec_cli.decoding._loop import decode
 from specdec_cli.decoding._sampling import Sampler
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
+from specdec_cli.decoding._stop_conditions import StopConditions
 from specdec_cli.evaluation.tune._replay import ReplayedTarget
 from tests.support.table_models import Scripted, costs_of, letter
 from tests.support.tiny_models import write_tiny_model
@@ -22,10 +22,13 @@ def test_a_replay_gives_the_recorded_tokens_and_charges_the_calibrated_cost(temp
     text = [1, 2, 3, 4, 5, 6, 7, 8]
     target = ReplayedTarget(text, 9, costs_of(lambda width: 1000.0 * (1 + width)))
     policy = Scripted(lambda tokens: text[len(tokens) :][:2])
-    rule, ending = Exact(Sampler(temperature, repeat_penalty=1.3)), Ending(letter, (), (), 7, 7)
-    tally = Tally.of(decode(target, text[:1], policy, rule, ending, target.clock))
-    assert tally.tokens == text[1:]
-    assert tally.verify_seconds == pytest.approx(8000, rel=0.01)
+    rule, stopping = (
+        Exact(Sampler(temperature, repeat_penalty=1.3)),
+        StopConditions(letter, (), (), 7, 7),
+    )
+    stats = Statistics.of(decode(target, text[:1], policy, rule, stopping, target.clock))
+    assert stats.tokens == text[1:]
+    assert stats.verify_seconds == pytest.approx(8000, rel=0.01)
 
 
 def test_it_finds_drafts_that_pair_and_saves_a_profile_that_runs(specdec, hub, tmp_path):

@@ -12,11 +12,11 @@ from scipy.stats import chisquare
 
 from specdec_cli.config._settings import Request
 from specdec_cli.decoding._acceptance import Exact, RejectionSampling
-from specdec_cli.decoding._ending import Ending
 from specdec_cli.decoding._loop import decode
 from specdec_cli.decoding._masks import mask_of
 from specdec_cli.decoding._sampling import Sampler
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
+from specdec_cli.decoding._stop_conditions import StopConditions
 from specdec_cli.drafting._draft_model import DraftModel
 from specdec_cli.drafting._experience import Experience
 from specdec_cli.engine._strategy import policy_for
@@ -71,10 +71,12 @@ def answer(pattern, sampler, rule=Exact, *, table=DRAFT, suppressed=(), **values
     )
     proposer = proposer if request.uses_draft_model else None
     policy = policy_for(request, proposer, experience, LETTERS.ends, (), guide)
-    ending = Ending(LETTERS.spelling, LETTERS.ends, (), 200, 10**6)
+    stopping = StopConditions(LETTERS.spelling, LETTERS.ends, (), 200, 10**6)
     mask = mask_of(suppressed, matcher)
-    rounds = list(decode(target, PROMPT, policy, rule, ending, target.clock, mask=mask))
-    return SimpleNamespace(tally=Tally.of(rounds), rounds=rounds, draft_calls=len(model.widths))
+    rounds = list(decode(target, PROMPT, policy, rule, stopping, target.clock, mask=mask))
+    return SimpleNamespace(
+        stats=Statistics.of(rounds), rounds=rounds, draft_calls=len(model.widths)
+    )
 
 
 @pytest.mark.parametrize("temperature", [0, 0.7, 3])
@@ -83,8 +85,8 @@ def answer(pattern, sampler, rule=Exact, *, table=DRAFT, suppressed=(), **values
 def test_the_same_tokens_as_plain_constrained_decoding(temperature, draft, length):
     for seed in range(3 if temperature else 1):
         sampler = Sampler(temperature, top_k=3, repeat_penalty=1.2, seed=seed)
-        plain = answer(LONG, sampler, draft="none").tally
-        guessed = answer(LONG, sampler, draft=draft, draft_tokens=length).tally
+        plain = answer(LONG, sampler, draft="none").stats
+        guessed = answer(LONG, sampler, draft=draft, draft_tokens=length).stats
         assert re.fullmatch(LONG, plain.text) and plain.finish_reason == "eos"
         assert guessed.tokens == plain.tokens and guessed.total.accepted
 
@@ -97,12 +99,12 @@ def test_no_forbidden_guess_is_sent(draft):
             assert {guess.token for guess in finished.guesses} <= {0, 1, 2}
             assert said + len(finished.guesses) <= 60
             said += len(finished.tokens)
-        assert result.tally.total.rejected
+        assert result.stats.total.rejected
 
 
 def test_forced_text_is_a_sure_guess_that_costs_the_draft_nothing():
     result = answer("abcdabcdddcba", Sampler(), draft_tokens=11)
-    forced = result.tally.by_source["grammar"]
+    forced = result.stats.by_source["grammar"]
     assert (forced.drafted, forced.accepted, result.draft_calls) == (11, 11, 0)
 
 
@@ -110,11 +112,11 @@ def test_forced_text_is_a_sure_guess_that_costs_the_draft_nothing():
 def test_a_draft_that_knows_no_allowed_token_does_no_harm(rule):
     only_d = np.broadcast_to(np.where(np.arange(5) == 3, 0, -np.inf), TARGET.shape)
     result = answer("[ab]{20}", Sampler(1), rule, table=only_d, draft_tokens=3)
-    assert re.fullmatch("[ab]{20}", result.tally.text) and result.tally.total.drafted
+    assert re.fullmatch("[ab]{20}", result.stats.text) and result.stats.total.drafted
 
 
 def test_a_suppressed_token_is_said_only_where_nothing_else_fits():
-    text = answer("[abc]{30}a", Sampler(2), suppressed=[0], draft_tokens=3).tally.text
+    text = answer("[abc]{30}a", Sampler(2), suppressed=[0], draft_tokens=3).stats.text
     assert re.fullmatch("[bc]{30}a", text)
 
 
@@ -142,10 +144,12 @@ class JudgesByTheUnmaskedDraft(RejectionSampling):
 
 
 def p_value(rule, **values):
-    tallies = [answer(SHORT, Sampler(1, seed=seed), rule, **values).tally for seed in range(DRAWS)]
-    seen, expected = Counter(tally.text + "e" for tally in tallies), constrained_distribution()
+    all_stats = [
+        answer(SHORT, Sampler(1, seed=seed), rule, **values).stats for seed in range(DRAWS)
+    ]
+    seen, expected = Counter(stats.text + "e" for stats in all_stats), constrained_distribution()
     assert set(seen) <= set(expected)
-    assert sum(tally.total.rejected for tally in tallies) > DRAWS / 10
+    assert sum(stats.total.rejected for stats in all_stats) > DRAWS / 10
     counts = [seen[word] for word in expected]
     return chisquare(counts, [DRAWS * chance for chance in expected.values()]).pvalue
 

@@ -10,7 +10,7 @@ from scipy.stats import chisquare
 
 from specdec_cli.decoding._acceptance import Exact, Judgement, RejectionSampling, Threshold
 from specdec_cli.decoding._sampling import Sampler
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.drafting._lookup_drafter import LookupDrafter
 from specdec_cli.drafting._policies import CostAware, FixedLength
 from tests.support.table_models import (
@@ -69,9 +69,9 @@ def p_value(make_rule, source, length):
         policy = FixedLength(drafter, length)
         if length == "auto":
             policy = CostAware(drafter, curve_of(lambda width: 0.8 + 0.2 * width), ())
-        tally = Tally.of(run(TableModel(TARGET), PROMPT, policy, rule, 5))
-        seen[tuple(tally.tokens[1:4])] += 1
-        drafted += tally.total.drafted
+        stats = Statistics.of(run(TableModel(TARGET), PROMPT, policy, rule, 5))
+        seen[tuple(stats.tokens[1:4])] += 1
+        drafted += stats.total.drafted
     expected = joint()
     assert drafted > DRAWS
     assert set(seen) <= set(expected)

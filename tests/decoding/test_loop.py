@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from specdec_cli.decoding._acceptance import Exact, Threshold, rule_named
 from specdec_cli.decoding._sampling import Sampler
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.drafting._lookup_drafter import LookupDrafter
 from specdec_cli.drafting._policies import CostAware, FixedLength, NoGuesses
 from tests.support.table_models import (
@@ -41,15 +41,15 @@ GREEDY = Exact(Sampler())
 
 
 def outcome(rounds):
-    tally = Tally.of(rounds)
-    return tally.tokens, tally.text, tally.finish_reason
+    stats = Statistics.of(rounds)
+    return stats.tokens, stats.text, stats.finish_reason
 
 
 @given(st.integers(0, 999), samplers, limits, st.floats(0, 1), st.integers(1, 12))
 def test_exact_equals_plain_for_any_guesses(seed, sampler, limits, honesty, longest):
     model, rule, prompt = TableModel(random_table(seed)), Exact(sampler), [1, 2]
     plain = run(model, prompt, NoGuesses(), rule, **limits)
-    truth = prompt + Tally.of(run(model, prompt, NoGuesses(), rule, 80)).tokens
+    truth = prompt + Statistics.of(run(model, prompt, NoGuesses(), rule, 80)).tokens
     dice = random.Random(seed)
 
     def hostile(tokens):
@@ -87,10 +87,12 @@ def counting_guesses(length):
 
 @pytest.mark.parametrize("length", range(1, 9))
 def test_guesses_after_the_end_count_nowhere(length):
-    tally = Tally.of(run(counting_model(), [0], counting_guesses(length), GREEDY, 99, ends={4}))
-    assert (tally.tokens, tally.text, tally.finish_reason) == ([1, 2, 3, 4], "bcd", "eos")
-    assert tally.total.rejected == 0
-    assert tally.total.drafted <= 3
+    stats = Statistics.of(
+        run(counting_model(), [0], counting_guesses(length), GREEDY, 99, ends={4})
+    )
+    assert (stats.tokens, stats.text, stats.finish_reason) == ([1, 2, 3, 4], "bcd", "eos")
+    assert stats.total.rejected == 0
+    assert stats.total.drafted <= 3
 
 
 def test_a_rejection_records_both_tokens_and_their_probabilities():
@@ -108,15 +110,15 @@ def flat_model(logits):
 @pytest.mark.parametrize(("ratio", "tokens", "kept"), [(0.3, [0, 1, 0], 1), (0.5, [0, 0, 0], 0)])
 def test_threshold_keeps_a_likely_guess_and_counts_the_cost(ratio, tokens, kept):
     rule = Threshold(Sampler(), ratio, ends=())
-    tally = Tally.of(run(flat_model([1.0, 0.0, -9.0]), [2], Scripted(lambda _: [1]), rule, 3))
-    assert (tally.tokens, tally.kept_by_threshold) == (tokens, kept)
-    assert tally.logprob_given_up == pytest.approx(kept)
+    stats = Statistics.of(run(flat_model([1.0, 0.0, -9.0]), [2], Scripted(lambda _: [1]), rule, 3))
+    assert (stats.tokens, stats.kept_by_threshold) == (tokens, kept)
+    assert stats.logprob_given_up == pytest.approx(kept)
 
 
 def test_threshold_never_overrides_the_end():
     rule = Threshold(Sampler(), 1e-6, ends={2})
-    tally = Tally.of(run(counting_model(), [0], Scripted(lambda _: [7]), rule, 9, ends={2}))
-    assert (tally.tokens, tally.finish_reason) == ([1, 2], "eos")
+    stats = Statistics.of(run(counting_model(), [0], Scripted(lambda _: [7]), rule, 9, ends={2}))
+    assert (stats.tokens, stats.finish_reason) == ([1, 2], "eos")
 
 
 @pytest.mark.parametrize("name", ["exact", "rejection", "threshold"])
@@ -126,5 +128,5 @@ def test_vocabularies_may_differ_in_size(name, target_size, draft_size):
     draft = TableModel(random_table(2, draft_size))
     policy = FixedLength(model_drafter(draft, rule, vocabulary=target_size), 3)
     rounds = run(TableModel(random_table(1, target_size)), [0], policy, rule, 200)
-    assert set(Tally.of(rounds).tokens) == set(range(target_size))
+    assert set(Statistics.of(rounds).tokens) == set(range(target_size))
     assert max(guess.token for each in rounds for guess in each.guesses) == 5

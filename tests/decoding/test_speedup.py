@@ -6,7 +6,7 @@ import pytest
 from specdec_cli.decoding._acceptance import Exact
 from specdec_cli.decoding._sampling import Sampler
 from specdec_cli.decoding._speedup import estimated_speedup
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.drafting._policies import CostAware, FixedLength, NoGuesses
 from tests.support.table_models import (
     Clock,
@@ -41,7 +41,7 @@ def estimated_and_measured(cost, error=1.5, length=None):
     )
     rounds = run(TableModel(TABLE, clock, cost), [0, 1], policy, RULE, 200)
     plain = run(TableModel(TABLE, clock, cost), [0, 1], NoGuesses(), RULE, 200)
-    measured = Tally.of(rounds).tokens_per_second / Tally.of(plain).tokens_per_second
+    measured = Statistics.of(rounds).tokens_per_second / Statistics.of(plain).tokens_per_second
     return estimated_speedup(costs_of(calibrated), rounds), measured
 
 

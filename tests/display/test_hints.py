@@ -1,7 +1,7 @@
 import pytest
 
 from specdec_cli.config._settings import Request
-from specdec_cli.decoding._tally import Counts, Tally
+from specdec_cli.decoding._statistics import Counts, Statistics
 from specdec_cli.display.answer._hints import hint_for
 
 MODEL = {"draft": "small.gguf"}
@@ -20,9 +20,9 @@ MODEL = {"draft": "small.gguf"}
     ],
 )
 def test_the_hint_follows_the_cause(request_values, tokens, guessed, draft_seconds, said):
-    tally = Tally(tokens=[0] * tokens, draft_seconds=draft_seconds, verify_seconds=1)
+    stats = Statistics(tokens=[0] * tokens, draft_seconds=draft_seconds, verify_seconds=1)
     if guessed:
-        tally.by_source["draft"] = guessed
+        stats.by_source["draft"] = guessed
     request = Request(**request_values)
-    assert said in hint_for(tally, request, 1.0)
-    assert hint_for(tally, request, 1.5) is hint_for(tally, request, None) is None
+    assert said in hint_for(stats, request, 1.0)
+    assert hint_for(stats, request, 1.5) is hint_for(stats, request, None) is None

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.display._console import ConsoleReporter
 from specdec_cli.display.answer._stream import open_stream
 from specdec_cli.display.answer._wrapping import WordWrapper, column_after
@@ -17,13 +17,13 @@ HOSTILE = "[bold][/INST] :smile: \x1b[2J\x1b]0;title\x07\r\x9b"
 
 
 def play(script, *, after_round=lambda: None, quiet=False, explain=False, speculating=True):
-    tally = Tally()
+    stats = Statistics()
     with open_stream(
         quiet=quiet, explain=explain, speculating=speculating, label=script.label
     ) as stream:
         for finished in script.rounds:
-            tally.add(finished)
-            stream.show(finished, tally)
+            stats.add(finished)
+            stream.show(finished, stats)
             after_round()
 
 

@@ -2,7 +2,7 @@ import pytest
 from rich.cells import cell_len
 
 from specdec_cli.config._settings import Settings
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.display.answer._summary import print_summary
 from tests.display.fakes import Script, capital
 
@@ -10,8 +10,8 @@ from tests.display.fakes import Script, capital
 @pytest.fixture
 def summary(capsys):
     def lines(rounds, *, bit_exact=True, **settings):
-        tally = Tally.of(rounds)
-        print_summary(tally, Settings(target="t", **settings), seed=2**64 - 1, bit_exact=bit_exact)
+        stats = Statistics.of(rounds)
+        print_summary(stats, Settings(target="t", **settings), seed=2**64 - 1, bit_exact=bit_exact)
         out, err = capsys.readouterr()
         assert not out and "…" not in err
         assert max(map(cell_len, err.splitlines())) <= 60

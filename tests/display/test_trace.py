@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.display.answer._trace import open_trace
 from tests.display.fakes import Script, capital
 
@@ -30,12 +30,12 @@ def test_the_lines_add_up_to_the_totals(tmp_path):
     path, script = tmp_path / "trace.jsonl", capital()
     write_all(path, script)
     lines = [json.loads(line) for line in path.read_text().splitlines()]
-    tally = Tally.of(script.rounds)
-    assert [line["schema"] for line in lines] == [1] * tally.rounds
+    stats = Statistics.of(script.rounds)
+    assert [line["schema"] for line in lines] == [1] * stats.rounds
     for key in ("drafted", "accepted", "rejected"):
-        assert sum(line[key] for line in lines) == getattr(tally.total, key)
-    assert sum(line["verify_seconds"] for line in lines) == tally.verify_seconds
-    assert [token for line in lines for token in line["tokens"]] == tally.tokens[1:]
+        assert sum(line[key] for line in lines) == getattr(stats.total, key)
+    assert sum(line["verify_seconds"] for line in lines) == stats.verify_seconds
+    assert [token for line in lines for token in line["tokens"]] == stats.tokens[1:]
     assert lines[1]["guesses"] == [
         {"token": 6, "text": " is", "source": "lookup", "confidence": 0.5}
     ]

@@ -5,7 +5,7 @@ import pytest
 
 from specdec_cli.decoding._acceptance import Exact, Proposal
 from specdec_cli.decoding._sampling import Sampler
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.drafting._draft_model import DraftModel
 from specdec_cli.drafting._experience import Experience
 from specdec_cli.drafting._fused_drafter import FusedDrafter
@@ -84,7 +84,7 @@ def speed(rounds, since=0):
 
 
 def plain_answer(prompt, tokens):
-    return Tally.of(run(TableModel(TABLE), prompt, NoGuesses(), RULE, tokens)).tokens
+    return Statistics.of(run(TableModel(TABLE), prompt, NoGuesses(), RULE, tokens)).tokens
 
 
 def stall(model, calls, factor=30):

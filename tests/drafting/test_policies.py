@@ -8,7 +8,7 @@ import pytest
 from specdec_cli.decoding._acceptance import Exact
 from specdec_cli.decoding._costs import CostCurve
 from specdec_cli.decoding._sampling import Sampler
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.drafting._lookup_drafter import LookupDrafter
 from specdec_cli.drafting._policies import CostAware, FixedLength, NoGuesses
 from tests.support.table_models import (
@@ -51,7 +51,7 @@ def race(cost, draft_table=GOOD_DRAFT, step=0.03, believed=None, rule=RULE, **co
     draft = TableModel(draft_table, clock, lambda width: step * (0.8 + 0.2 * width))
     policy = CostAware(model_drafter(draft, rule), curve_of(believed or cost, **costs), ())
     rounds = run(TableModel(TABLE, clock, cost), [0, 1], policy, rule, TOKENS)
-    return rounds, draft, Tally.of(rounds).tokens_per_second * cost(1)
+    return rounds, draft, Statistics.of(rounds).tokens_per_second * cost(1)
 
 
 def mean_length(rounds):
@@ -65,11 +65,11 @@ def test_it_drafts_long_on_a_flat_curve():
 
 
 def test_a_copy_is_drafted_to_the_widest_call_where_that_pays():
-    answer = Tally.of(run(TableModel(TABLE), [0, 1], NoGuesses(), RULE, TOKENS)).tokens
+    answer = Statistics.of(run(TableModel(TABLE), [0, 1], NoGuesses(), RULE, TOKENS)).tokens
     policy = CostAware(LookupDrafter(answer), curve_of(gentle, widest=32), ())
     rounds = run(TableModel(TABLE, cost=gentle), [0, 1], policy, RULE, TOKENS)
     assert max(len(each.guesses) for each in rounds) == 31
-    assert Tally.of(rounds).tokens_per_second > 0.9 * 32 / gentle(32)
+    assert Statistics.of(rounds).tokens_per_second > 0.9 * 32 / gentle(32)
 
 
 def test_sampling_keeps_most_of_the_greedy_speedup_because_the_draft_shares_its_noise():
@@ -82,8 +82,10 @@ def test_sampling_keeps_most_of_the_greedy_speedup_because_the_draft_shares_its_
             drafter = model_drafter(draft, Exact(Sampler(temperature, seed=draft_seed)))
             policy = CostAware(drafter, curve_of(gentle), ())
             rule = Exact(Sampler(temperature, seed=1))
-            tally = Tally.of(run(TableModel(table, clock, gentle), [0, first], policy, rule, 40))
-            tokens, seconds = tokens + tally.decoded_tokens, seconds + tally.decode_seconds
+            stats = Statistics.of(
+                run(TableModel(table, clock, gentle), [0, first], policy, rule, 40)
+            )
+            tokens, seconds = tokens + stats.decoded_tokens, seconds + stats.decode_seconds
         return tokens / seconds
 
     greedy = speedup(0)
@@ -120,7 +122,7 @@ def test_it_matches_the_best_fixed_length_where_calls_are_padded(padded):
         draft = TableModel(FAIR_DRAFT, clock, lambda width: 0.1 * (0.8 + 0.2 * width))
         policy = FixedLength(model_drafter(draft, RULE), length)
         rounds = run(TableModel(TABLE, clock, cost), [0, 1], policy, RULE, TOKENS)
-        return Tally.of(rounds).tokens_per_second
+        return Statistics.of(rounds).tokens_per_second
 
     assert race(cost, FAIR_DRAFT, step=0.1)[2] > 0.98 * max(map(fixed, (3, 5, 7, 15)))
 
@@ -143,7 +145,7 @@ def test_it_gains_by_knowing_that_a_miss_forces_a_replay(restore):
         drafter = model_drafter(TableModel(FAIR_DRAFT, clock, lambda width: 0.03), RULE)
         policy = CostAware(drafter, curve_of(stepped, **costs), ())
         rounds = run(Recurrent(TABLE, clock, stepped), [0, 1], policy, RULE, TOKENS)
-        return Tally.of(rounds).tokens_per_second
+        return Statistics.of(rounds).tokens_per_second
 
     assert speed(replays=True, restore_seconds=restore) > 1.05 * speed()
 
@@ -178,16 +180,16 @@ def test_a_fixed_length_is_drafted_wherever_the_limit_leaves_room():
 
 
 def test_the_draft_scores_lookups_continuation_in_one_batch():
-    answer = Tally.of(run(TableModel(TABLE), [0, 1], NoGuesses(), RULE, 60)).tokens
+    answer = Statistics.of(run(TableModel(TABLE), [0, 1], NoGuesses(), RULE, 60)).tokens
     draft = TableModel(TABLE)
     drafter = model_drafter(draft, RULE, LookupDrafter(answer))
     rounds = run(TableModel(TABLE), [0, 1], CostAware(drafter, curve_of(flat), ()), RULE, 60)
-    assert Tally.of(rounds).total.rejected == 0
-    assert len(draft.widths) < Tally.of(rounds).total.drafted / 2
+    assert Statistics.of(rounds).total.rejected == 0
+    assert len(draft.widths) < Statistics.of(rounds).total.drafted / 2
 
 
 def test_lookup_earns_trust_from_every_guess_of_a_round():
-    answer = Tally.of(run(TableModel(TABLE), [0, 1], NoGuesses(), RULE, 60)).tokens
+    answer = Statistics.of(run(TableModel(TABLE), [0, 1], NoGuesses(), RULE, 60)).tokens
     lookup = LookupDrafter(answer)
     rounds = run(TableModel(TABLE), [0, 1], FixedLength(lookup, 60), RULE, 50)
     lookup.observe(rounds[-1])
@@ -200,5 +202,5 @@ def test_the_target_carries_on_when_the_text_outgrows_the_draft():
     drafter = model_drafter(TableModel(TABLE), RULE, context=20, on_outgrown=lambda: told.append(1))
     rounds = run(TableModel(TABLE), [0], FixedLength(drafter, 4), RULE, 40)
     assert told
-    assert len(Tally.of(rounds).tokens) == 40
+    assert len(Statistics.of(rounds).tokens) == 40
     assert max(each.position + len(each.guesses) for each in rounds if each.guesses) <= 20

@@ -33,10 +33,10 @@ def test_speculation_with_rejections_changes_no_token(tiny, architecture, quant,
             plain = generate(PROMPT, draft="none", **sampling)
             assert generate(PROMPT, **sampling).tokens == plain.tokens
             for length in (1, 4, 20):
-                tally = generate(PROMPT, draft_tokens=length, **sampling)
-                assert tally.tokens == plain.tokens
-            assert tally.total.accepted > 0
-            assert tally.total.rejected > 0
+                stats = generate(PROMPT, draft_tokens=length, **sampling)
+                assert stats.tokens == plain.tokens
+            assert stats.total.accepted > 0
+            assert stats.total.rejected > 0
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -65,10 +65,10 @@ def test_padded_vocabularies(tiny, accept, target_padding, draft_padding):
     target = tiny("target", extra_vocab=target_padding)
     draft = tiny("draft", extra_vocab=draft_padding, noise=0.1)
     with loaded(target, draft, threads=1, max_tokens=60, draft_tokens=3, **SAMPLED) as generate:
-        tally = generate("Hello", accept=accept)
-        assert tally.total.accepted > 10
-        assert generate("Hello", accept=accept).tokens == tally.tokens
-        assert accept != "exact" or tally.tokens == generate("Hello", draft="none").tokens
+        stats = generate("Hello", accept=accept)
+        assert stats.total.accepted > 10
+        assert generate("Hello", accept=accept).tokens == stats.tokens
+        assert accept != "exact" or stats.tokens == generate("Hello", draft="none").tokens
 
 
 def test_a_target_may_pick_a_token_that_its_draft_lacks(tiny):
@@ -80,8 +80,8 @@ def test_a_target_may_pick_a_token_that_its_draft_lacks(tiny):
 @pytest.mark.parametrize("end", [EOS, SECOND_END])
 def test_every_end_token_ends(tiny, end):
     with loaded(tiny("model", second_end=True, favour=end), threads=1) as generate:
-        tally = generate("Hello")
-    assert (tally.tokens, tally.text, tally.finish_reason) == ([end], "", "eos")
+        stats = generate("Hello")
+    assert (stats.tokens, stats.text, stats.finish_reason) == ([end], "", "eos")
 
 
 @pytest.mark.parametrize("length", [1, CHUNK - 1, CHUNK, CHUNK + 1, 3 * CHUNK])
@@ -104,8 +104,8 @@ def test_the_context_size_changes_no_token(tiny):
 def test_the_draft_shrinks_towards_the_context_limit(tiny):
     model = tiny("model")
     with loaded(model, model, longest_prompt=250, ctx=256, draft_tokens=8, threads=1) as generate:
-        tally = generate((PROMPT * 2)[:250], lookup=False)
-    assert (len(tally.tokens), tally.total.drafted, tally.finish_reason) == (6, 4, "context")
+        stats = generate((PROMPT * 2)[:250], lookup=False)
+    assert (len(stats.tokens), stats.total.drafted, stats.finish_reason) == (6, 4, "context")
 
 
 @pytest.mark.parametrize(("ctx", "length"), [(100, 300), (None, 600)])

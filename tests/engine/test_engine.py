@@ -31,12 +31,12 @@ def pair(folder, kind):
 
 def assert_as_fresh(generate, fresh, prompt, **changes):
     """Tokens can agree by luck, so the logits after the prompt are compared too."""
-    tally = generate(prompt, **changes)
+    stats = generate(prompt, **changes)
     fresh.engine.clear()
-    assert tally.tokens == fresh(prompt, **changes | {"draft": "none"}).tokens
+    assert stats.tokens == fresh(prompt, **changes | {"draft": "none"}).tokens
     rows = [each.engine.target.start(prompt)[0] for each in (generate, fresh)]
     assert np.array_equal(*rows)
-    return tally
+    return stats
 
 
 def cancel_in_the_prompt(generate, prompt, monkeypatch):
@@ -68,10 +68,10 @@ def test_random_histories_change_no_token(tmp_path, monkeypatch, kind, kernels):
                 list(islice(generate.engine.generate(history, generate.settings.request), 3))
             elif step == "more":
                 history += text(dice, dice.randint(100, 300))
-            tally = assert_as_fresh(generate, fresh, history, draft_tokens=dice.choice([3, "auto"]))
-            cached += tally.cached_tokens
+            stats = assert_as_fresh(generate, fresh, history, draft_tokens=dice.choice([3, "auto"]))
+            cached += stats.cached_tokens
             if step != "again":
-                history = history + tally.tokens + text(dice, 3)
+                history = history + stats.tokens + text(dice, 3)
         assert generate.engine.target.context.size > CHUNK
     assert cached >= CHUNK
 
@@ -169,8 +169,8 @@ def test_a_damaged_entry_is_a_miss(stored, place):
     if isinstance(place, int):
         content[place] ^= 0x41
     entry.write_bytes({"cut": content[:-99], "empty": b""}.get(place, content))
-    tally = from_disk(target, prompt)
-    assert (tally.cached_tokens, tally.tokens) == (0, tokens)
+    stats = from_disk(target, prompt)
+    assert (stats.cached_tokens, stats.tokens) == (0, tokens)
     assert from_disk(target, prompt).cached_tokens == 99
 
 

@@ -15,8 +15,8 @@ from tests.support.tiny_heads import KINDS, counting, write_pair
 ALONE = {"threads": 1, "lookup": False, "draft_tokens": 5, "max_tokens": 60, "longest_prompt": 1}
 
 
-def accepted(tally):
-    return tally.total.accepted / tally.total.drafted
+def accepted(stats):
+    return stats.total.accepted / stats.total.drafted
 
 
 def one_position_late(monkeypatch):
@@ -59,10 +59,10 @@ def test_a_head_that_followed_a_whole_session_guesses_as_a_fresh_one(tmp_path, m
         for more in (30, CHUNK - 80, CHUNK + 30):  # The context grows in the last two turns.
             history += dice.choices(range(256), k=more)
             rows.clear()
-            tally = generate(history)
-            history += tally.tokens
-            rejections += tally.total.drafted - tally.total.accepted
-        assert tally.cached_tokens > CHUNK - 80
+            stats = generate(history)
+            history += stats.tokens
+            rejections += stats.total.drafted - stats.total.accepted
+        assert stats.cached_tokens > CHUNK - 80
         assert rejections
         text, start = [key for key in rows if len(key[0]) == key[1]][-1]
         generate.engine.clear()

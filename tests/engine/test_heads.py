@@ -12,7 +12,7 @@ from specdec_cli._errors import BadInput
 from specdec_cli._reporter import SilentReporter
 from specdec_cli.backend._context import Context
 from specdec_cli.config._settings import Settings
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.display._inventory import pair_facts
 from specdec_cli.engine._checkup import check_models
 from specdec_cli.engine._defaults import with_model_defaults
@@ -56,9 +56,9 @@ def test_a_head_changes_no_bit_whatever_came_before(tmp_path, monkeypatch, kind,
             elif step == "leave":
                 list(islice(generate.engine.generate(history, generate.settings.request), 3))
             length = "auto" if step == "edit" else 3
-            tally = assert_as_fresh(generate, fresh, history, draft_tokens=length, lookup=False)
-            assert tally.total.drafted or length == "auto"
-            history += tally.tokens
+            stats = assert_as_fresh(generate, fresh, history, draft_tokens=length, lookup=False)
+            assert stats.total.drafted or length == "auto"
+            history += stats.tokens
 
 
 def test_the_prompt_s_logits_are_not_those_of_a_widened_last_layer(tmp_path, monkeypatch):
@@ -72,8 +72,8 @@ def test_the_prompt_s_logits_are_not_those_of_a_widened_last_layer(tmp_path, mon
     monkeypatch.setattr(Context, "decode", by_rows)
     target, values = write_pair(tmp_path, "mtp")[0], SMALL | {"kernels": "flash", "temperature": 0}
     with loaded(target, "mtp", **values) as generate, loaded(target, **values) as fresh:
-        tally = assert_as_fresh(generate, fresh, counting(40), draft_tokens=3)
-    assert tally.total.accepted == tally.total.drafted > 0
+        stats = assert_as_fresh(generate, fresh, counting(40), draft_tokens=3)
+    assert stats.total.accepted == stats.total.drafted > 0
 
 
 @pytest.mark.parametrize(("token_share", "readings"), [(0.001, 2), (0.5, 1)])
@@ -89,11 +89,11 @@ def test_a_prompt_is_read_twice_only_where_that_is_cheap(
             "decode",
             lambda self, tokens, *rest: widths.append(len(tokens)) or decode(self, tokens, *rest),
         )
-        tally = generate(counting(40), temperature=0)
+        stats = generate(counting(40), temperature=0)
         (head,) = generate.engine.heads.values()
         head.begin(counting(52))
         assert head.calls_for(0) == 1
-    assert tally.tokens == counting(52)[40:]
+    assert stats.tokens == counting(52)[40:]
     assert widths.count(40) == readings
 
 
@@ -127,9 +127,9 @@ def with_target_alone(path, **values):
     files = ModelFiles(settings, [settings], reporter)
     request = with_model_defaults(settings, files).request
     with open_engine(files) as engine:
-        tally = Tally.of(engine.generate(counting(20), request))
-    assert tally.tokens == counting(60)[20:]
-    return tally.total.accepted, reporter.notices
+        stats = Statistics.of(engine.generate(counting(20), request))
+    assert stats.tokens == counting(60)[20:]
+    return stats.total.accepted, reporter.notices
 
 
 def test_the_target_s_own_head_is_used_unless_another_draft_is_named(tmp_path):
@@ -225,9 +225,9 @@ def test_a_head_with_its_own_output_may_lack_the_target_s_padding_tokens(tmp_pat
         pass
     head = changed(borrowing, {"output": llama().tensors["output"]}).write(tmp_path / "head.gguf")
     with loaded(target, head, draft_tokens=3, lookup=False, **SMALL) as generate:
-        tally = generate(counting(9))
-    assert tally.tokens == [270] * 12
-    assert tally.total.drafted
+        stats = generate(counting(9))
+    assert stats.tokens == [270] * 12
+    assert stats.total.drafted
 
 
 @pytest.mark.parametrize(("kind", "name"), [("mtp", "MTP"), ("dflash", "DFlash")])
@@ -260,9 +260,9 @@ def test_heads_and_targets_of_other_published_shapes(tmp_path, shape):
     target, head = OTHER_SHAPES[shape]
     pair = target.write(tmp_path / "target.gguf"), head.write(tmp_path / "head.gguf")
     with loaded(*pair, threads=1, draft_tokens=5, lookup=False, max_tokens=31) as generate:
-        tally = generate(counting(40))
-    assert tally.tokens == counting(71)[40:]
-    assert tally.total.accepted == tally.total.drafted == 25
+        stats = generate(counting(40))
+    assert stats.tokens == counting(71)[40:]
+    assert stats.total.accepted == stats.total.drafted == 25
 
 
 def test_a_head_follows_a_target_that_rolls_back_by_replaying(tmp_path):
@@ -270,7 +270,7 @@ def test_a_head_follows_a_target_that_rolls_back_by_replaying(tmp_path):
     head = eagle3(noise=1, layers=(0, 1, 1)).write(tmp_path / "head.gguf")
     with loaded(target, head, draft_tokens=3, lookup=False, **SMALL) as generate:
         rounds = list(generate.engine.generate(counting(40), generate.settings.request))
-        assert Tally.of(rounds).tokens == generate(counting(40), draft="none").tokens
+        assert Statistics.of(rounds).tokens == generate(counting(40), draft="none").tokens
     assert all(each.guesses for each in rounds[1:-1])
 
 
@@ -280,14 +280,14 @@ def test_a_gpu_s_padding_does_not_reach_the_head(tmp_path, monkeypatch, kind):
     values = {"threads": 1, "draft_tokens": 3, "lookup": False, "max_tokens": 41}
     with loaded(*write_pair(tmp_path, kind), **values) as generate:
         assert generate.engine.target.exact_widths[0] > 4
-        tally = generate(counting(40))
-    assert tally.total.accepted == tally.total.drafted == 30
+        stats = generate(counting(40))
+    assert stats.total.accepted == stats.total.drafted == 30
 
 
 @pytest.mark.parametrize("kind", ["mtp", "dflash"])
 def test_a_head_guesses_under_a_grammar(tmp_path, kind):
     values = {"threads": 1, "max_tokens": 30, "grammar": 'root ::= ([a-z] "-1-")+', "raw": True}
     with loaded(*write_pair(tmp_path, kind), draft_tokens=9, **values) as generate:
-        tally = generate(counting(40))
-        assert tally.tokens == generate(counting(40), draft="none").tokens
-    assert tally.total.accepted > 15
+        stats = generate(counting(40))
+        assert stats.tokens == generate(counting(40), draft="none").tokens
+    assert stats.total.accepted > 15

@@ -20,6 +20,6 @@ def test_a_right_head_is_accepted_beside_a_padded_target(tmp_path, monkeypatch, 
     with loaded(*pair, threads=1, lookup=False, draft_tokens=2, max_tokens=40) as generate:
         assert generate.files.placement.devices
         assert real or generate.models.describe()["widths"][0] >= 4
-        tally = generate(counting(40))
-    assert tally.tokens == counting(80)[40:]
-    assert tally.total.accepted == tally.total.drafted > 20
+        stats = generate(counting(40))
+    assert stats.tokens == counting(80)[40:]
+    assert stats.total.accepted == stats.total.drafted > 20

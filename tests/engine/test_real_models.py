@@ -19,37 +19,37 @@ def self_drafting(smollm2, tmp_path_factory):
 
 @pytest.mark.parametrize("length", range(1, 9))
 def test_it_ends_at_the_end_of_sequence_for_every_k(self_drafting, length):
-    tally = self_drafting(JAPAN, draft_tokens=length)
-    assert (tally.text, tally.finish_reason) == ("The capital of Japan is Tokyo.", "eos")
-    assert tally.tokens[-1] == 2
-    assert tally.total.drafted == tally.total.accepted <= len(tally.tokens) - 1
+    stats = self_drafting(JAPAN, draft_tokens=length)
+    assert (stats.text, stats.finish_reason) == ("The capital of Japan is Tokyo.", "eos")
+    assert stats.tokens[-1] == 2
+    assert stats.total.drafted == stats.total.accepted <= len(stats.tokens) - 1
 
 
 @pytest.mark.parametrize("limit", [1, 2, 9, 10])
 def test_the_token_limit_is_exact(self_drafting, limit):
-    tally = self_drafting(STORY, max_tokens=limit)
-    assert (len(tally.tokens), tally.finish_reason) == (limit, "length")
-    assert (tally.tokens_per_second > 0) == (limit > 1)
+    stats = self_drafting(STORY, max_tokens=limit)
+    assert (len(stats.tokens), stats.finish_reason) == (limit, "length")
+    assert (stats.tokens_per_second > 0) == (limit > 1)
 
 
 @pytest.mark.parametrize("limit", [5, 6, 9])
 def test_a_stop_text_wins_over_a_limit_in_the_same_round(self_drafting, limit):
-    tally = self_drafting("1, 2, 3,", raw=True, stop=" 5", max_tokens=limit)
-    assert (tally.text, tally.finish_reason) == (" 4,", "stop")
+    stats = self_drafting("1, 2, 3,", raw=True, stop=" 5", max_tokens=limit)
+    assert (stats.text, stats.finish_reason) == (" 4,", "stop")
 
 
 def test_rejected_guesses_never_enter_the_penalty(self_drafting):
     settings = {"repeat_penalty": 1.3, "max_tokens": 48}
     plain = self_drafting("Say cat thirty times", draft="none", **settings)
-    tally = self_drafting("Say cat thirty times", draft="lookup", lookup=True, **settings)
-    assert tally.total.rejected > 0
-    assert tally.tokens == plain.tokens
+    stats = self_drafting("Say cat thirty times", draft="lookup", lookup=True, **settings)
+    assert stats.total.rejected > 0
+    assert stats.tokens == plain.tokens
 
 
 def test_a_draft_that_is_the_target_is_nearly_always_right(self_drafting):
-    tally = self_drafting(STORY, draft_tokens=4)
-    assert len(tally.tokens) == 200
-    assert tally.total.rate >= 0.99
+    stats = self_drafting(STORY, draft_tokens=4)
+    assert len(stats.tokens) == 200
+    assert stats.total.rate >= 0.99
 
 
 def test_split_characters_are_whole_at_any_limit(self_drafting):

@@ -37,38 +37,38 @@ def answer(tmp_path_factory):
 def test_speculation_changes_no_token_and_no_bit_of_a_logprob(answer, temperature):
     values = {"presence_penalty": 0.7, "frequency_penalty": 0.4, "logit_bias": LETTERS}
     values |= {"temperature": temperature, "logprobs": 3, "reasoning_budget": 9}
-    plain = answer(draft="none", **values).tally
+    plain = answer(draft="none", **values).stats
     assert len(plain.logprobs) == len(plain.tokens) == 60
     for arm in ARMS:
-        guessed = answer(**arm, **values).tally
+        guessed = answer(**arm, **values).stats
         assert (guessed.tokens, guessed.logprobs) == (plain.tokens, plain.logprobs)
         assert guessed.total.accepted
     for name in ("presence_penalty", "frequency_penalty"):
-        assert answer(**values | {name: -2}).tally.tokens != plain.tokens
+        assert answer(**values | {name: -2}).stats.tokens != plain.tokens
 
 
 def test_logprobs_are_the_models_own_whatever_steers_the_pick(answer):
-    (free,) = answer(logprobs=20, max_tokens=1).tally.logprobs
+    (free,) = answer(logprobs=20, max_tokens=1).stats.logprobs
     assert (free.token, free.logprob) == free.top[0]
     second = free.top[1]
     steering = {"logit_bias": {second[0]: 100}, "temperature": 0.3, "top_k": 1, "repeat_penalty": 2}
-    (steered,) = answer(logprobs=20, max_tokens=1, **steering).tally.logprobs
+    (steered,) = answer(logprobs=20, max_tokens=1, **steering).stats.logprobs
     assert steered == (*second, free.top)
-    assert not answer(max_tokens=1).tally.logprobs
+    assert not answer(max_tokens=1).stats.logprobs
 
 
 def test_an_entry_has_openais_keys_and_the_end_has_no_bytes(answer):
     generation = answer(logprobs=2, reasoning="off", grammar='root ::= "é"')
-    entries = list(map(generation.logprob_entry, generation.tally.logprobs))
+    entries = list(map(generation.logprob_entry, generation.stats.logprobs))
     assert [each["bytes"] for each in entries] == [[0xC3], [0xA9], []]
     assert [each["token"] for each in entries] == [r"\xc3", r"\xa9", "<|im_end|>"]
     assert [*entries[0]["top_logprobs"][1]] == ["token", "logprob", "bytes"]
 
 
 def test_a_bias_bans_a_token_or_ends_the_answer_and_must_name_a_token(answer):
-    (first,) = answer(max_tokens=1).tally.tokens
-    assert first not in answer(logit_bias={first: -100}).tally.tokens
-    assert answer(logit_bias={"120": 100}, max_tokens=3).tally.text == "xxx"
+    (first,) = answer(max_tokens=1).stats.tokens
+    assert first not in answer(logit_bias={first: -100}).stats.tokens
+    assert answer(logit_bias={"120": 100}, max_tokens=3).stats.text == "xxx"
     with pytest.raises(BadInput, match="token 264, and this model's ids end at 263"):
         answer(logit_bias={264: 1, EOS: 1})
 
@@ -77,14 +77,14 @@ def test_a_bias_bans_a_token_or_ends_the_answer_and_must_name_a_token(answer):
 def test_the_budget_closes_the_thought_and_changes_nothing_before(answer, budget):
     thought = answer(logit_bias=LETTERS).answer.reasoning
     cut = answer(logit_bias=LETTERS, reasoning_budget=budget)
-    assert cut.tally.text.startswith(thought[:budget] + "\n</think>")
+    assert cut.stats.text.startswith(thought[:budget] + "\n</think>")
     assert (cut.answer.reasoning or "", cut.reasoning_tokens) == (thought[:budget], budget)
     assert cut.answer.content
 
 
 def test_a_budget_has_no_effect_without_a_thought(answer):
     without = answer(reasoning="off")
-    assert answer(reasoning="off", reasoning_budget=2).tally.tokens == without.tally.tokens
+    assert answer(reasoning="off", reasoning_budget=2).stats.tokens == without.stats.tokens
     assert without.reasoning_tokens == 0
 
 

@@ -83,9 +83,9 @@ def test_the_target_still_writes_a_token_that_its_draft_has_trimmed(model, tmp_p
     extra = VOCABULARY - VOCAB_SIZE
     target = write_tiny_model(tmp_path / "t.gguf", extra_vocab=extra, favour=RARE)
     with loaded(target, model, threads=1, max_tokens=6, draft_tokens=2, lookup=False) as generate:
-        tally = generate(COMMON, accept=accept, temperature=0.8)
-    assert tally.tokens == [RARE] * 6
-    assert tally.total.rejected
+        stats = generate(COMMON, accept=accept, temperature=0.8)
+    assert stats.tokens == [RARE] * 6
+    assert stats.total.rejected
 
 
 @pytest.mark.weights

@@ -121,9 +121,9 @@ class TestOnRealWeights:
         body = {"prompt": [504, 6376, 314], "max_tokens": 6, "return_tokens": True}
         expected = server.ask(body, "/v1/completions").json
         assert arm.facts().context == 8192
-        tally = arm.complete(body["prompt"], settings)
-        assert (tally.tokens, tally.text) == (expected["tokens"], expected["choices"][0]["text"])
-        assert tally.decode_seconds > 0
+        stats = arm.complete(body["prompt"], settings)
+        assert (stats.tokens, stats.text) == (expected["tokens"], expected["choices"][0]["text"])
+        assert stats.decode_seconds > 0
         afresh = server.ask(body | {"cache_prompt": False}, "/v1/completions").json
         assert afresh["usage"]["prompt_tokens_details"]["cached_tokens"] == 0
 

@@ -4,14 +4,14 @@ from contextlib import contextmanager
 
 from specdec_cli._reporter import SilentReporter
 from specdec_cli.config._settings import Settings
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.engine._engine import open_engine, room_for
 from specdec_cli.engine._files import ModelFiles
 
 
 @contextmanager
 def loaded(target, draft="lookup", *, longest_prompt=400, reporter=None, isolated=True, **values):
-    """Yield `generate(prompt, **changes) -> Tally`, with `engine`, `models` and `files` on it."""
+    """Yield `generate(prompt, **changes) -> Statistics`, with `engine`, `models` and `files`."""
     settings = Settings(target=str(target), draft=str(draft), **{"seed": 1, **values})
     files = ModelFiles(settings, [settings], reporter or SilentReporter())
     room = room_for(files, longest_prompt, settings)
@@ -21,7 +21,7 @@ def loaded(target, draft="lookup", *, longest_prompt=400, reporter=None, isolate
             request = settings.request.changed(**changes)
             if isinstance(prompt, str):
                 prompt = files.encode([{"role": "user", "content": prompt}], request)
-            return Tally.of(engine.generate(prompt, request))
+            return Statistics.of(engine.generate(prompt, request))
 
         generate.engine, generate.models, generate.files = engine, engine.models, files
         generate.settings = settings

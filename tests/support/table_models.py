@@ -3,10 +3,10 @@
 import numpy as np
 
 from specdec_cli.decoding._costs import CostCurve, Costs
-from specdec_cli.decoding._ending import Ending
 from specdec_cli.decoding._loop import decode
 from specdec_cli.decoding._pausing import at_once
 from specdec_cli.decoding._records import Guess
+from specdec_cli.decoding._stop_conditions import StopConditions
 from specdec_cli.drafting._draft_model import DraftModel
 from specdec_cli.drafting._fused_drafter import FusedDrafter
 
@@ -95,8 +95,8 @@ def letter(token):
 
 
 def run(model, prompt, policy, rule, tokens, ends=(), stops=(), room=10**6):
-    ending = Ending(letter, ends, stops, tokens, room)
-    return list(decode(model, prompt, policy, rule, ending, model.clock))
+    stopping = StopConditions(letter, ends, stops, tokens, room)
+    return list(decode(model, prompt, policy, rule, stopping, model.clock))
 
 
 def curve_of(cost, **more):

@@ -10,7 +10,7 @@ from specdec_cli._errors import BadInput
 from specdec_cli.decoding._acceptance import Exact
 from specdec_cli.decoding._costs import CostCurve
 from specdec_cli.decoding._sampling import Sampler
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.drafting import _constants
 from specdec_cli.drafting._lookup_drafter import LookupDrafter
 from specdec_cli.drafting._policies import FixedLength, NoGuesses
@@ -54,7 +54,7 @@ def test_a_file_without_recordings_is_named(text, tmp_path):
 def test_a_replay_has_the_rounds_and_the_time_of_the_real_loop():
     table, rule = random_table(1, size=60, spread=8), Exact(Sampler(temperature=1, seed=1))
     draft = TableModel(similar_table(table, 2, error=2))
-    text = [0, 1, *Tally.of(run(TableModel(table), [0, 1], NoGuesses(), rule, 80)).tokens]
+    text = [0, 1, *Statistics.of(run(TableModel(table), [0, 1], NoGuesses(), rule, 80)).tokens]
     proposals = [rule.propose(draft.row(text[:at]), text[:at], 2) for at in range(2, len(text))]
     guesses, certainties, _ = zip(*proposals, strict=True)
     recording = Recording("chat", 1, text[:2], text[2:], [], list(guesses), list(certainties))
@@ -65,7 +65,7 @@ def test_a_replay_has_the_rounds_and_the_time_of_the_real_loop():
     real = run(target, [0, 1], policy, rule, 80)
     replayed = simulate(recording, CPU, 4)
     assert [each.tokens for each in replayed.rounds] == [each.tokens for each in real[1:]]
-    assert replayed.seconds == pytest.approx(Tally.of(real).decode_seconds, rel=0.005)
+    assert replayed.seconds == pytest.approx(Statistics.of(real).decode_seconds, rel=0.005)
 
 
 def test_the_regression_finds_the_weights_that_made_its_data():

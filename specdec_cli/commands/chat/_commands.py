@@ -112,13 +112,13 @@ class _Commands:
         if (last := self._turns.last) is None:
             raise BadInput("There is no answer yet.")
         print_summary(
-            last.tally,
+            last.stats,
             last.request,
             seed=last.request.seed,
             bit_exact=last.engine.models.bit_exact,
             speedup=last.estimated_speedup,
         )
-        used = len(last.prompt) + len(last.tally.tokens)
+        used = len(last.prompt) + len(last.stats.tokens)
         print_aside(f"The context holds {used} of {last.engine.files.context_limit} tokens.")
 
     def _leave(self) -> None:

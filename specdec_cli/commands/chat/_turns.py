@@ -65,18 +65,18 @@ class Turns:
             generation = self._generation(messages)
             with suppress(Cancelled):
                 run_answer(generation, streamed=True, quiet=self.quiet, legend=False, cancel=cancel)
-            if not (generation.tally.finish_reason or generation.answer.content):
+            if not (generation.stats.finish_reason or generation.answer.content):
                 raise Cancelled
             messages[:] = with_answer(messages, generation.answer.message())
         self.last = generation
-        if not generation.tally.finish_reason:
+        if not generation.stats.finish_reason:
             self.reporter.notice("Stopped. The answer is kept as far as it came; /undo drops it.")
         if problem := failure_of(generation, strict=False) or limit_reached(generation):
             self.reporter.notice(problem)
         if generation.answer.tool_calls and self._request.reasoning != "show":
             self.reporter.notice("The model called a tool; --reasoning show prints the call.")
         if not self.quiet:
-            print_summary_line(generation.tally, generation.request, generation.estimated_speedup)
+            print_summary_line(generation.stats, generation.request, generation.estimated_speedup)
 
     def _generation(self, messages: list[Message]) -> Generation:
         files, seed = self.engine.files, self._request.seed

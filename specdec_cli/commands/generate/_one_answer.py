@@ -91,7 +91,7 @@ def _report(job: Job, generation: Generation) -> None:
         print_rejections(rejection_records(generation.rounds, engine.files.tokenizer.label))
     if not job.output.quiet:
         print_summary(
-            generation.tally,
+            generation.stats,
             request,
             seed=request.seed,
             bit_exact=engine.models.bit_exact,

@@ -1,17 +1,17 @@
 """The one thing most worth trying, after an answer that guessing did not speed up."""
 
 from specdec_cli.config._settings import Request
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 
 _WORTHWHILE = 1.1
 _SHORT_ANSWER = 16
 _POOR_ACCEPTANCE = 0.4
 
 
-def hint_for(tally: Tally, request: Request, speedup: float | None) -> str | None:
+def hint_for(stats: Statistics, request: Request, speedup: float | None) -> str | None:
     if speedup is None or speedup >= _WORTHWHILE:
         return None
-    if len(tally.tokens) < _SHORT_ANSWER:
+    if len(stats.tokens) < _SHORT_ANSWER:
         return "The answer was too short for guessing to pay."
     if not request.uses_draft_model:
         return (
@@ -20,7 +20,7 @@ def hint_for(tally: Tally, request: Request, speedup: float | None) -> str | Non
         )
     if request.draft_tokens != "auto":
         return f"-k {request.draft_tokens} guesses whatever that costs. Try -k auto."
-    guessed = tally.by_source.get("draft")
+    guessed = stats.by_source.get("draft")
     if guessed is None or guessed.rate is None:
         return (
             "The draft would have cost more than it saved, and was not used. "
@@ -31,6 +31,6 @@ def hint_for(tally: Tally, request: Request, speedup: float | None) -> str | Non
             f"Only {guessed.rate:.0%} of the draft's guesses were right. "
             "`specdec tune --prompts FILE` compares drafts on texts like this."
         )
-    if tally.draft_seconds > tally.verify_seconds / 2:
+    if stats.draft_seconds > stats.verify_seconds / 2:
         return "Drafting took much of the time. `specdec tune` looks for a cheaper draft."
     return "A batch costs nearly as much here as its tokens one by one. `specdec doctor` shows why."

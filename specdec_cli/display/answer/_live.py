@@ -15,7 +15,7 @@ from rich.console import Console, ConsoleRenderable, RenderHook
 from rich.style import Style
 
 from specdec_cli.decoding._records import TARGET, Round
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.display._console import inert, inert_line
 from specdec_cli.display._palette import REJECTED, origin_style
 from specdec_cli.display.answer._wrapping import Span, WordWrapper, column_after
@@ -50,7 +50,7 @@ class LiveText(RenderHook):
         self._footer_drawn = False
         console.push_render_hook(self)
 
-    def show(self, finished: Round, tally: Tally, /) -> None:
+    def show(self, finished: Round, stats: Statistics, /) -> None:
         columns, rows = self._size()
         if columns != self._columns and self._column:
             self._column = None
@@ -65,7 +65,7 @@ class LiveText(RenderHook):
         if column != columns:
             text, self._held, self._column = self._paint(self._held), [], column
         erase = self._erase_footer()
-        footer = "" if self._column is None else self._footer(tally, columns, rows)
+        footer = "" if self._column is None else self._footer(stats, columns, rows)
         self._write(erase + text + footer)
 
     def close(self, *, complete: bool) -> None:
@@ -98,8 +98,8 @@ class LiveText(RenderHook):
             spans.append(("rejected", REJECTED))
         return spans
 
-    def _footer(self, tally: Tally, columns: int, rows: int) -> str:
-        lines = [[], *filter(None, [self._legend()]), [(running_figures(tally), "dim")]]
+    def _footer(self, stats: Statistics, columns: int, rows: int) -> str:
+        lines = [[], *filter(None, [self._legend()]), [(running_figures(stats), "dim")]]
         if rows <= len(lines):
             return ""
         self._footer_drawn = True
@@ -144,13 +144,13 @@ def _style(name: str, coloured: bool) -> Style:
     return Style.parse(name) if coloured else Style.parse(name).without_color
 
 
-def running_figures(tally: Tally) -> str:
-    count = len(tally.tokens)
+def running_figures(stats: Statistics) -> str:
+    count = len(stats.tokens)
     parts = [f"{count} token{'' if count == 1 else 's'}"]
-    if tally.rounds:
-        parts.append(f"{tally.tokens_per_second:.1f} tokens/s")
-    if tally.total.rate is not None:
-        parts.append(f"{tally.total.rate:.0%} of {tally.total.drafted} guesses accepted")
+    if stats.rounds:
+        parts.append(f"{stats.tokens_per_second:.1f} tokens/s")
+    if stats.total.rate is not None:
+        parts.append(f"{stats.total.rate:.0%} of {stats.total.drafted} guesses accepted")
     return " · ".join(parts)
 
 

@@ -7,40 +7,40 @@ from specdec_cli.engine._generation import Generation
 
 
 def result_fields(generation: Generation, *, explain: bool) -> dict[str, Any]:
-    tally, request, engine = generation.tally, generation.request, generation.engine
+    stats, request, engine = generation.stats, generation.request, generation.engine
     fields: dict[str, Any] = {
-        "text": tally.text,
+        "text": stats.text,
         "content": generation.answer.content,
         "reasoning": generation.answer.reasoning,
-        "tokens": tally.tokens,
+        "tokens": stats.tokens,
         "prompt_tokens": len(generation.prompt),
-        "finish_reason": tally.finish_reason,
+        "finish_reason": stats.finish_reason,
         "seed": request.seed,
         "accept": request.accept,
         "lossless": request.lossless,
         "bit_exact": engine.models.bit_exact,
         "kernels": engine.models.kernels,
         "stats": {
-            "rounds": tally.rounds,
-            "cached_tokens": tally.cached_tokens,
+            "rounds": stats.rounds,
+            "cached_tokens": stats.cached_tokens,
             "reasoning_tokens": generation.reasoning_tokens,
-            "drafted": tally.total.drafted,
-            "accepted": tally.total.accepted,
-            "rejected": tally.total.rejected,
-            "prefill_seconds": tally.prefill_seconds,
-            "decode_seconds": tally.decode_seconds,
-            "tokens_per_second": tally.tokens_per_second,
-            "tokens_per_round": tally.tokens_per_round,
+            "drafted": stats.total.drafted,
+            "accepted": stats.total.accepted,
+            "rejected": stats.total.rejected,
+            "prefill_seconds": stats.prefill_seconds,
+            "decode_seconds": stats.decode_seconds,
+            "tokens_per_second": stats.tokens_per_second,
+            "tokens_per_round": stats.tokens_per_round,
             "estimated_speedup": generation.estimated_speedup,
-            "kept_by_threshold": tally.kept_by_threshold,
-            "logprob_given_up": tally.logprob_given_up,
-            "by_source": {source: vars(counts) for source, counts in tally.by_source.items()},
+            "kept_by_threshold": stats.kept_by_threshold,
+            "logprob_given_up": stats.logprob_given_up,
+            "by_source": {source: vars(counts) for source, counts in stats.by_source.items()},
         },
     }
     if request.tools:
         fields["tool_calls"] = generation.answer.tool_calls
     if request.logprobs is not None:
-        fields["logprobs"] = list(map(generation.logprob_entry, tally.logprobs))
+        fields["logprobs"] = list(map(generation.logprob_entry, stats.logprobs))
     if explain:
         fields["rejections"] = rejection_records(generation.rounds, engine.files.tokenizer.label)
     return fields

@@ -7,14 +7,14 @@ from contextlib import contextmanager, suppress
 from typing import Protocol
 
 from specdec_cli.decoding._records import Round
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.display._console import inert, stderr_console
 from specdec_cli.display.answer._live import LiveText
 
 
 class Stream(Protocol):
-    def show(self, finished: Round, tally: Tally, /) -> None:
-        """Show one round. `tally` already includes it."""
+    def show(self, finished: Round, stats: Statistics, /) -> None:
+        """Show one round. `stats` already includes it."""
 
     def close(self, *, complete: bool) -> None:
         """End the last line. Text that is not `complete` was interrupted, or failed."""
@@ -61,7 +61,7 @@ class _PlainText:
         self._on_terminal = sys.stdout.isatty()
         self._last = ""
 
-    def show(self, finished: Round, tally: Tally, /) -> None:
+    def show(self, finished: Round, stats: Statistics, /) -> None:
         if text := "".join(finished.texts):
             self._write(text)
 

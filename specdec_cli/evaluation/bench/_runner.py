@@ -9,7 +9,7 @@ import psutil
 from specdec_cli._reporter import Reporter
 from specdec_cli.chat._messages import Message, with_answer
 from specdec_cli.config._settings import Settings
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.engine._files import ModelFiles
 from specdec_cli.evaluation.bench._arms import PLAIN_ARM, Arm
 from specdec_cli.evaluation.bench._prompts import Prompt
@@ -27,7 +27,7 @@ class Trial:
     run: int
     category: str
     prompt_tokens: int
-    tallies: dict[str, Tally]  # By arm, in the order in which they ran.
+    all_stats: dict[str, Statistics]  # By arm, in the order in which they ran.
     memory_bytes: int
 
 
@@ -63,23 +63,23 @@ def measure(
             for turn, follow_up in enumerate([*prompt.later_turns, None], start=1):
                 tokens = testbed.files.encode(messages, request)
                 for run in range(1, runs + 1):
-                    tallies = {}
+                    all_stats = {}
                     for arm in next(orders):
-                        tallies[arm.name] = _answer(testbed, arm, tokens)
+                        all_stats[arm.name] = _answer(testbed, arm, tokens)
                         advance(1)
                     memory = psutil.Process().memory_info().rss
-                    yield Trial(number, turn, run, prompt.category, len(tokens), tallies, memory)
+                    yield Trial(number, turn, run, prompt.category, len(tokens), all_stats, memory)
                 if follow_up is not None:
                     reader = testbed.files.dialogue.reader(tokens, request, messages)
-                    reader.push(tallies[PLAIN_ARM].text)
+                    reader.push(all_stats[PLAIN_ARM].text)
                     reader.finish()
                     messages = [*with_answer(messages, reader.message()), _user(follow_up)]
 
 
-def _answer(testbed: Testbed, arm: Arm, tokens: list[int]) -> Tally:
+def _answer(testbed: Testbed, arm: Arm, tokens: list[int]) -> Statistics:
     if arm.server:
         return arm.server.complete(tokens, arm.settings)
-    return Tally.of(testbed.run(tokens, arm.settings))
+    return Statistics.of(testbed.run(tokens, arm.settings))
 
 
 def _warm_up(testbed: Testbed, arms: Sequence[Arm], tokens: list[int], reporter: Reporter) -> None:

@@ -16,7 +16,7 @@ from pydantic import BaseModel, ValidationError
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
 from specdec_cli.config._settings import Settings
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.evaluation.bench import _server_messages as messages
 
 _GREETING_SECONDS = 10
@@ -67,13 +67,13 @@ class Server:
         file = PureWindowsPath(properties.file).name  # Splits at either kind of slash.
         return ServerFacts(self.url, file, properties.build_info, properties.context)
 
-    def complete(self, prompt: Sequence[int], settings: Settings) -> Tally:
+    def complete(self, prompt: Sequence[int], settings: Settings) -> Statistics:
         if self.facts().is_specdec:
             route, body = "/v1/completions", messages.for_specdec(prompt, settings)
         else:
             route, body = "/completion", messages.for_llama_server(prompt, settings)
         choice, _ = self._served
-        return self._ask(route, body | choice, messages.Completion, _ANSWER_SECONDS).tally()
+        return self._ask(route, body | choice, messages.Completion, _ANSWER_SECONDS).stats()
 
     @cached_property
     def _served(self) -> tuple[dict[str, str], messages.Properties]:

@@ -7,7 +7,7 @@ from pydantic import AliasChoices, AliasPath, BaseModel, Field
 
 from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._sampling import PENALTY_WINDOW
-from specdec_cli.decoding._tally import Counts, Tally
+from specdec_cli.decoding._statistics import Counts, Statistics
 
 _RANDOM_SEED = 2**32 - 1  # The seed that llama.cpp takes to mean "draw one".
 _SAMPLING = {"temperature", "top_k", "top_p", "min_p", "stop", "logit_bias"}
@@ -34,7 +34,7 @@ class RouterModels(BaseModel):
 
 class _Timings(BaseModel):
     prompt_ms: _Amount
-    predicted_ms: _Amount  # From the first token to the last, like `Tally.decode_seconds`.
+    predicted_ms: _Amount  # From the first token to the last, like `Statistics.decode_seconds`.
     draft_n: int = 0
     draft_n_accepted: int = 0
 
@@ -44,9 +44,9 @@ class Completion(BaseModel):
     tokens: list[int] = Field(min_length=1)
     timings: _Timings
 
-    def tally(self) -> Tally:
+    def stats(self) -> Statistics:
         timings = self.timings
-        return Tally(
+        return Statistics(
             tokens=self.tokens,
             pieces=[self.content],
             total=Counts(timings.draft_n, timings.draft_n_accepted),

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from typing import TypeVar
 
 from specdec_cli.config._settings import Settings
-from specdec_cli.decoding._tally import Counts, Tally
+from specdec_cli.decoding._statistics import Counts, Statistics
 from specdec_cli.evaluation.bench._arms import PLAIN_ARM, STOCK_ARM, Arm
 from specdec_cli.evaluation.bench._report import (
     Acceptance,
@@ -40,7 +40,7 @@ def summarise(
 
     def result(arm: Arm) -> ArmResult:
         own, settings = arm.server is None, arm.settings
-        tallies = [trial.tallies[arm.name] for trial in trials]
+        all_stats = [trial.all_stats[arm.name] for trial in trials]
         return ArmResult(
             **vars(_figures(arm, trials)),
             name=arm.name,
@@ -50,10 +50,10 @@ def summarise(
             bit_exact=bit_exact(settings) if own else None,
             must_be_identical=own and settings.accept == "exact" and settings.bit_exact,
             categories={name: _figures(arm, part) for name, part in categories.items()},
-            positions=_acceptance(tally.by_position for tally in tallies),
-            sources=_acceptance(tally.by_source for tally in tallies),
-            time=_time_spent(tallies) if own else None,
-            quality_cost=None if settings.lossless else _quality_cost(tallies),
+            positions=_acceptance(stats.by_position for stats in all_stats),
+            sources=_acceptance(stats.by_source for stats in all_stats),
+            time=_time_spent(all_stats) if own else None,
+            quality_cost=None if settings.lossless else _quality_cost(all_stats),
             versus={server: versus(arm, server) for server in servers if own},
             versus_no_bit_exact=versus(arm, STOCK_ARM) if has_stock else None,
             samples=[_sample(arm, trial) for trial in trials],
@@ -67,7 +67,7 @@ def _compare(arm: Arm, reference: str, trials: Sequence[Trial]) -> Comparison:
         return Comparison(1.0, 1.0, 1.0, "same")
     pairs = []
     for trial in trials:
-        ours, theirs = trial.tallies[arm.name], trial.tallies[reference]
+        ours, theirs = trial.all_stats[arm.name], trial.all_stats[reference]
         pairs.append(
             Pair(
                 (trial.prompt, trial.turn),
@@ -81,12 +81,12 @@ def _compare(arm: Arm, reference: str, trials: Sequence[Trial]) -> Comparison:
 
 
 def _figures(arm: Arm, trials: Sequence[Trial]) -> Figures:
-    tallies = [trial.tallies[arm.name] for trial in trials]
-    tokens = sum(tally.decoded_tokens for tally in tallies)
-    decoding = sum(tally.decode_seconds for tally in tallies)
-    prefill = sum(tally.prefill_seconds for tally in tallies)
-    drafted = sum(tally.total.drafted for tally in tallies)
-    accepted = sum(tally.total.accepted for tally in tallies)
+    all_stats = [trial.all_stats[arm.name] for trial in trials]
+    tokens = sum(stats.decoded_tokens for stats in all_stats)
+    decoding = sum(stats.decode_seconds for stats in all_stats)
+    prefill = sum(stats.prefill_seconds for stats in all_stats)
+    drafted = sum(stats.total.drafted for stats in all_stats)
+    accepted = sum(stats.total.accepted for stats in all_stats)
     identical = sum(_first_difference(arm, trial) is None for trial in trials)
     return Figures(
         **vars(_compare(arm, PLAIN_ARM, trials)),
@@ -99,7 +99,7 @@ def _figures(arm: Arm, trials: Sequence[Trial]) -> Figures:
         accepted=accepted,
         rejected=drafted - accepted,
         acceptance_rate=_ratio(accepted, drafted),
-        tokens_per_round=_ratio(tokens, sum(tally.rounds for tally in tallies)),
+        tokens_per_round=_ratio(tokens, sum(stats.rounds for stats in all_stats)),
         answers=len(trials),
         identical_answers=identical,
         identical=identical == len(trials),
@@ -107,26 +107,26 @@ def _figures(arm: Arm, trials: Sequence[Trial]) -> Figures:
 
 
 def _sample(arm: Arm, trial: Trial) -> Sample:
-    tally = trial.tallies[arm.name]
+    stats = trial.all_stats[arm.name]
     return Sample(
         prompt=trial.prompt,
         turn=trial.turn,
         run=trial.run,
         category=trial.category,
-        order=list(trial.tallies).index(arm.name) + 1,
+        order=list(trial.all_stats).index(arm.name) + 1,
         prompt_tokens=trial.prompt_tokens,
-        decoded_tokens=tally.decoded_tokens,
-        prefill_seconds=tally.prefill_seconds,
-        decode_seconds=tally.decode_seconds,
-        rounds=None if arm.server else tally.rounds,
-        drafted=tally.total.drafted,
-        accepted=tally.total.accepted,
+        decoded_tokens=stats.decoded_tokens,
+        prefill_seconds=stats.prefill_seconds,
+        decode_seconds=stats.decode_seconds,
+        rounds=None if arm.server else stats.rounds,
+        drafted=stats.total.drafted,
+        accepted=stats.total.accepted,
         first_difference=_first_difference(arm, trial),
     )
 
 
 def _first_difference(arm: Arm, trial: Trial) -> int | None:
-    tokens = zip_longest(trial.tallies[arm.name].tokens, trial.tallies[PLAIN_ARM].tokens)
+    tokens = zip_longest(trial.all_stats[arm.name].tokens, trial.all_stats[PLAIN_ARM].tokens)
     return next((place for place, (ours, plain) in enumerate(tokens, 1) if ours != plain), None)
 
 
@@ -142,17 +142,17 @@ def _acceptance(answers: Iterable[Mapping[_Key, Counts]]) -> dict[_Key, Acceptan
     }
 
 
-def _time_spent(tallies: Sequence[Tally]) -> TimeSpent:
-    drafting = sum(tally.draft_seconds for tally in tallies)
-    verifying = sum(tally.verify_seconds for tally in tallies)
-    decoding = sum(tally.decode_seconds for tally in tallies)
+def _time_spent(all_stats: Sequence[Statistics]) -> TimeSpent:
+    drafting = sum(stats.draft_seconds for stats in all_stats)
+    verifying = sum(stats.verify_seconds for stats in all_stats)
+    decoding = sum(stats.decode_seconds for stats in all_stats)
     return TimeSpent(drafting, verifying, max(decoding - drafting - verifying, 0.0))
 
 
-def _quality_cost(tallies: Sequence[Tally]) -> QualityCost:
-    tokens = max(sum(len(tally.tokens) for tally in tallies), 1)
-    kept = sum(tally.kept_by_threshold for tally in tallies)
-    given_up = sum(tally.logprob_given_up for tally in tallies)
+def _quality_cost(all_stats: Sequence[Statistics]) -> QualityCost:
+    tokens = max(sum(len(stats.tokens) for stats in all_stats), 1)
+    kept = sum(stats.kept_by_threshold for stats in all_stats)
+    given_up = sum(stats.logprob_given_up for stats in all_stats)
     return QualityCost(kept, kept / tokens, given_up / tokens)
 
 

@@ -5,7 +5,7 @@ from itertools import product
 from typing import NamedTuple
 
 from specdec_cli.config._settings import Settings
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.engine._engine import Engine
 from specdec_cli.evaluation.bench._statistics import Pair, Speedup, paired_speedup
 
@@ -16,8 +16,8 @@ class Timing(NamedTuple):
     seconds: float
 
     @classmethod
-    def of(cls, prompt: int, tally: Tally) -> "Timing":
-        return cls(prompt, tally.decoded_tokens, tally.decode_seconds)
+    def of(cls, prompt: int, stats: Statistics) -> "Timing":
+        return cls(prompt, stats.decoded_tokens, stats.decode_seconds)
 
 
 def race(
@@ -30,8 +30,8 @@ def race(
         for turn, ((number, prompt), _) in enumerate(product(enumerate(prompts), range(runs))):
             for place in range(len(arms)):
                 index = (turn + place) % len(arms)
-                tally = Tally.of(engine.generate(prompt, arms[index]))
-                timings[index].append(Timing.of(number, tally))
+                stats = Statistics.of(engine.generate(prompt, arms[index]))
+                timings[index].append(Timing.of(number, stats))
                 advance(1)
     return timings
 

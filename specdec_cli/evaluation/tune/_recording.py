@@ -7,7 +7,7 @@ from pathlib import Path
 
 from specdec_cli._errors import BadInput
 from specdec_cli.config._settings import Request
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.engine._engine import Engine
 from specdec_cli.engine._strategy import rule_for
 
@@ -43,7 +43,7 @@ def record(engine: Engine, category: str, prompt: Sequence[int], request: Reques
     """`request` needs a seed, so that the draft shares the target's noise."""
     tokenizer = engine.files.tokenizer
     rule = rule_for(request, tokenizer.ends, answer_start=len(prompt))
-    answer = Tally.of(engine.generate(prompt, request)).tokens
+    answer = Statistics.of(engine.generate(prompt, request)).tokens
     rows = engine.drafts[request.draft].score(prompt, answer[:-1], len(answer))
     proposals = [
         rule.propose(row[: tokenizer.size], [*prompt, *answer[:place]], len(prompt))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from specdec_cli.config._settings import PLAIN, Settings
-from specdec_cli.decoding._tally import Tally
+from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.engine._engine import Engine
 from specdec_cli.evaluation.bench._statistics import Speedup
 from specdec_cli.evaluation.tune._race import Timing, race, speed, speedup
@@ -27,7 +27,7 @@ def record(engine: Engine, prompts: Sequence[list[int]], plain: Settings) -> Rec
     recording = []
     with engine.files.reporter.task("Recording the target", len(prompts)) as advance:
         for prompt in prompts:
-            recording.append((prompt, Tally.of(engine.generate(prompt, plain)).tokens))
+            recording.append((prompt, Statistics.of(engine.generate(prompt, plain)).tokens))
             advance(1)
     return recording
 
@@ -57,6 +57,6 @@ def _replayed(engine: Engine, arm: Settings, recording: Recording) -> list[Timin
             target = ReplayedTarget(prompt + answer, files.tokenizer.size, engine.costs)
             request = arm.changed(max_tokens=len(answer), stop=())
             rounds = engine.generate_on(target, prompt, request, clock=target.clock)
-            timings.append(Timing.of(number, Tally.of(rounds)))
+            timings.append(Timing.of(number, Statistics.of(rounds)))
             advance(1)
     return timings

@@ -1,15 +1,15 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from specdec_cli.decoding._ending import Ending
+from specdec_cli.decoding._stop_conditions import StopConditions
 
 
 def stream(pieces, stops=(), limit=None, room=99):
-    ending = Ending(pieces.__getitem__, {-1}, stops, limit or len(pieces), room)
+    stopping = StopConditions(pieces.__getitem__, {-1}, stops, limit or len(pieces), room)
     released = []
-    while not ending.reason:
-        released.append(ending.push(len(released)))
-    return released, ending.reason
+    while not stopping.reason:
+        released.append(stopping.push(len(released)))
+    return released, stopping.reason
 
 
 def test_a_stop_that_starts_inside_a_token_and_spans_the_next_is_never_shown():
@@ -21,8 +21,8 @@ def test_held_text_is_flushed_when_it_turns_out_not_to_be_a_stop():
 
 
 def test_held_text_is_flushed_at_the_end_of_sequence():
-    ending = Ending(lambda token: b"tw", {1}, ["two"], 9, 9)
-    assert [ending.push(0), ending.push(1), ending.reason] == ["", "tw", "eos"]
+    stopping = StopConditions(lambda token: b"tw", {1}, ["two"], 9, 9)
+    assert [stopping.push(0), stopping.push(1), stopping.reason] == ["", "tw", "eos"]
 
 
 def test_a_stop_wins_over_a_limit_on_the_same_token():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from specdec_cli.decoding._records import FinishReason
 
 
-class Ending:
+class StopConditions:
     """Holds back half a character, and anything that may turn out to begin a stop text."""
 
     def __init__(

@@ -23,7 +23,7 @@ class Counts:
 
 
 @dataclass
-class Tally:
+class Statistics:
     tokens: list[int] = field(default_factory=list)
     pieces: list[str] = field(default_factory=list)
     logprobs: list[Logprobs] = field(default_factory=list)
@@ -42,11 +42,11 @@ class Tally:
     verify_seconds: float = 0.0
 
     @classmethod
-    def of(cls, rounds: Iterable[Round]) -> "Tally":
-        tally = cls()
+    def of(cls, rounds: Iterable[Round]) -> "Statistics":
+        stats = cls()
         for finished in rounds:
-            tally.add(finished)
-        return tally
+            stats.add(finished)
+        return stats
 
     def add(self, finished: Round) -> None:
         self.tokens += finished.tokens
