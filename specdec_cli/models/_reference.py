@@ -91,6 +91,10 @@ def names_hub_file(text: str) -> bool:
     return bool(found and found["file"] and not found["revision"])
 
 
+def names_repository(text: str) -> bool:
+    return bool(re.fullmatch(_REPO, text, re.ASCII))
+
+
 def stays_inside(relative: str) -> bool:
     """Whether a /-separated name is safe to join to a folder on any system."""
     return not re.search(r"[\\:\x00]", relative) and all(

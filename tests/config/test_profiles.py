@@ -58,7 +58,7 @@ def test_a_version_1_file_keeps_its_meaning():
 
 def test_shipped_profiles_are_complete_and_the_default_comes_first(reporter):
     profiles = list_profiles(reporter)
-    assert (profiles[0].name, len(profiles), reporter.notices) == ("smollm2", 12, [])
+    assert (profiles[0].name, len(profiles), reporter.notices) == ("smollm2", 13, [])
     for profile in profiles:
         pair = Settings(**profile.values)
         check_sources(pair.target + (pair.draft if names_draft_file(pair) else ()))

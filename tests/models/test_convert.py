@@ -1,4 +1,5 @@
 import errno
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -38,7 +39,7 @@ def llama3_frequency(frequency):
     return (1 - blend) * frequency / 8 + blend * frequency
 
 
-def expected_logits(weights, frequencies=FREQUENCIES):
+def expected_logits(weights, frequencies=FREQUENCIES, layers=LAYERS, without_rope=()):
     """The forward pass in the checkpoint's own conventions."""
     count = len(TOKENS)
     angles = np.tile(np.outer(np.arange(count), frequencies), 2)
@@ -56,11 +57,13 @@ def expected_logits(weights, frequencies=FREQUENCIES):
 
     embedding = weights["model.embed_tokens.weight"]
     x = embedding[TOKENS]
-    for index in range(LAYERS):
+    for index in range(layers):
         w = {n.split(".")[-2]: v.T for n, v in weights.items() if f".{index}." in n}
         h = norm(x, w["input_layernorm"])
         q, k, v = (heads(h @ w[f"{name}_proj"]) for name in "qkv")
-        scores = np.tril(np.exp(rotate(q) @ rotate(k).swapaxes(1, 2) / np.sqrt(HEAD)))
+        if index not in without_rope:
+            q, k = rotate(q), rotate(k)
+        scores = np.tril(np.exp(q @ k.swapaxes(1, 2) / np.sqrt(HEAD)))
         mixed = scores / scores.sum(-1, keepdims=True) @ v
         x = x + mixed.swapaxes(0, 1).reshape(count, -1) @ w["o_proj"]
         h = norm(x, w["post_attention_layernorm"])
@@ -123,6 +126,27 @@ def test_rope_scaling_is_carried_over(tmp_path, fetch, config, frequencies):
     assert error_of(path, expected_logits(random_weights())) > 0.2
 
 
+def test_smollm3_has_no_rope_in_every_fourth_layer(tmp_path, fetch):
+    weights = random_weights(tied=True, layers=5)
+    config = {"model_type": "smollm3", "num_hidden_layers": 5, "no_rope_layers": [1, 1, 1, 0, 1]}
+    path = fetch(f"{write_checkpoint(tmp_path / 'm', weights, config=config)}:F32")
+    assert read_header(path).architecture == "smollm3"
+    assert error_of(path, expected_logits(weights, layers=5, without_rope=[3])) < 0.02
+    assert error_of(path, expected_logits(weights, layers=5)) > 0.1
+
+
+def test_the_publishers_sampling_and_a_template_in_its_own_file_are_kept(folder, fetch):
+    (folder / "generation_config.json").write_text('{"temperature": 0.5, "top_k": 20, "top_p": 1}')
+    (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": "<|im_end|>"}))
+    (folder / "chat_template.jinja").write_text("{# ─ #}{{ messages }}", encoding="utf-8")
+    header = read_header(fetch(f"{folder}:F16"))
+    sampling = [header.metadata[f"general.sampling.{key}"] for key in ("temp", "top_k", "top_p")]
+    assert (sampling, header.chat_template) == ([0.5, 20, 1], "{# ─ #}{{ messages }}")
+    (folder / "generation_config.json").write_text('{"temperature": "warm"}')
+    with pytest.raises(BadInput, match=r"generation_config\.json has temperature = 'warm'"):
+        fetch(f"{folder}:F16")
+
+
 @pytest.mark.weights
 def test_smollm2_keeps_its_tokens_and_its_answer(smollm2):
     model = load(smollm2("135M", "F16"))
@@ -136,6 +160,10 @@ def test_smollm2_keeps_its_tokens_and_its_answer(smollm2):
     ("options", "message"),
     [
         ({"config": {"model_type": "gpt2"}}, "'gpt2' model"),
+        ({"config": {"model_type": ["llama"]}}, "converts only llama, smollm3"),
+        ({"config": {"model_type": "smollm3", "no_rope_layers": [1, 0]}}, "another pattern"),
+        ({"config": {"model_type": "smollm3", "no_rope_layer_interval": 2}}, "another pattern"),
+        ({"config": {"model_type": "smollm3", "use_sliding_window": True}}, "use_sliding_window"),
         ({"config": {"rope_scaling": {"rope_type": "yarn"}}}, "rope_type = 'yarn'"),
         ({"config": {"attention_bias": True}}, "attention_bias = True"),
         ({"config": {"hidden_size": "wide"}}, "hidden_size = 'wide'"),

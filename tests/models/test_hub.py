@@ -272,3 +272,30 @@ def test_what_cannot_be_converted_is_refused_before_its_weights(hub, fetch, tmp_
     with pytest.raises(BadInput, match="'qwen3' model"):
         fetch("own/repo")
     assert "model.safetensors" not in hub.downloads
+
+
+@pytest.mark.parametrize("files", ["gemma", "pickled", "cached"])
+def test_a_refusal_names_the_hubs_gguf_repositories(hub, fetch, tmp_path, files):
+    checkpoint = files_of(write_checkpoint(tmp_path / "a", config={"model_type": "gemma"}))
+    hub.publish("own/repo", {"pytorch_model.bin": b"x"} if files == "pickled" else checkpoint)
+    for name in checkpoint if files == "cached" else ():
+        hf_hub_download("own/repo", name, cache_dir=hub.cache, endpoint=hub.url)
+    quantized = "base_model:quantized:own/repo"
+    hub.publish("one/repo-GGUF", {}, tags=[quantized, "gguf"])
+    hub.publish("two/repo-AWQ", {}, tags=[quantized])
+    hub.publish("three/other-GGUF", {}, tags=["base_model:quantized:own/other", "gguf"])
+    with pytest.raises(BadInput, match=r"\.\nUse a ready-made GGUF.*: one/repo-GGUF$"):
+        fetch("own/repo")
+
+
+@pytest.mark.parametrize(("statuses", "offline"), [([500], False), ([200], False), ([], True)])
+def test_a_refusal_stands_when_the_hub_cannot_be_asked(hub, fetch, tmp_path, statuses, offline):
+    checkpoint = files_of(write_checkpoint(tmp_path / "a", config={"model_type": "gemma"}))
+    hub.publish("own/repo", checkpoint)
+    for name in checkpoint:
+        hf_hub_download("own/repo", name, cache_dir=hub.cache, endpoint=hub.url)
+    hub.requests.clear()
+    hub.next_statuses = list(statuses)
+    with pytest.raises(BadInput, match=r"'gemma' model.*\n.*convert_hf_to_gguf"):
+        fetch("own/repo", offline=offline)
+    assert len(hub.requests) == len(statuses)

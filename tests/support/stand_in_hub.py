@@ -7,7 +7,7 @@ process and its children at the stand-in, with an empty cache.
 import hashlib
 import json
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -22,6 +22,7 @@ PAGE_SIZE = 3
 @dataclass
 class _Repo:
     token: str | None = None
+    tags: Sequence[str] = ()
     commits: dict[str, dict[str, bytes]] = field(default_factory=dict)
     refs: dict[str, str] = field(default_factory=dict)
 
@@ -50,10 +51,11 @@ class StandInHub(ThreadingHTTPServer):
         *,
         revision: str = "main",
         gated_by: str | None = None,
+        tags: Sequence[str] = (),
     ) -> str:
         """Make `files` the content of `revision`, and return the commit."""
         content = {n: f if isinstance(f, bytes) else f.read_bytes() for n, f in files.items()}
-        entry = self.repos.setdefault(repo, _Repo(gated_by))
+        entry = self.repos.setdefault(repo, _Repo(gated_by, tags))
         commit = hashlib.sha1(f"{repo} {len(entry.commits)}".encode()).hexdigest()
         entry.commits[commit] = content
         entry.refs[revision] = commit
@@ -76,6 +78,8 @@ class _Handler(BaseHTTPRequestHandler):
             hub.resume.wait()
         if hub.next_statuses:
             return self._refuse(hub.next_statuses.pop(0))
+        if url.path == "/api/models":
+            return self._search(parse_qs(url.query)["filter"])
         listing = url.path.startswith("/api/models/")
         parts = [unquote(part) for part in url.path.removeprefix("/api/models").split("/")[1:]]
         repo = hub.repos.get("/".join(parts[:2]))
@@ -97,6 +101,14 @@ class _Handler(BaseHTTPRequestHandler):
         return self._serve(name, files[name], commit)
 
     do_HEAD = do_GET
+
+    def _search(self, tags: list[str]) -> None:
+        found = [
+            {"id": name} for name, repo in self.server.repos.items() if {*tags} <= {*repo.tags}
+        ]
+        body = json.dumps(found).encode()
+        self._start(200, len(body), {})
+        self.wfile.write(body)
 
     def _list(self, files: dict[str, bytes], path: str, cursor: int) -> None:
         folders = sorted({name.rpartition("/")[0] for name in files} - {""})

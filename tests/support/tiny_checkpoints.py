@@ -12,12 +12,14 @@ HEAD = WIDTH // HEADS
 BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}
 
 
-def random_weights(seed: int = 0, *, tied: bool = False) -> dict[str, np.ndarray]:
+def random_weights(
+    seed: int = 0, *, tied: bool = False, layers: int = LAYERS
+) -> dict[str, np.ndarray]:
     """Values that BF16 and F16 both hold exactly."""
     random = np.random.default_rng(seed)
     shapes = {"model.embed_tokens": (ROWS, WIDTH), "model.norm": (WIDTH,)}
     shapes |= {} if tied else {"lm_head": (ROWS, WIDTH)}
-    for index in range(LAYERS):
+    for index in range(layers):
         layer = {
             "input_layernorm": (WIDTH,),
             "post_attention_layernorm": (WIDTH,),

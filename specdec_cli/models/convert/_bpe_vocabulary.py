@@ -7,7 +7,7 @@ from typing import Any
 import gguf
 
 from specdec_cli._errors import BadInput
-from specdec_cli.models.convert._llama_config import USE_A_GGUF
+from specdec_cli.models.convert._refusal import Unconvertible
 from specdec_cli.models.convert._safetensors import read_json
 
 _LLAMA3_SPLIT = (
@@ -51,9 +51,9 @@ def read_vocabulary(folder: Path, size: int, label: str) -> Vocabulary:
     try:
         pre_tokenizer = _pre_tokenizer_name(tokenizer)
         if pre_tokenizer is None:
-            raise BadInput(
+            raise Unconvertible(
                 f"Cannot convert {label}: its tokenizer is not one of the byte-level BPE kinds "
-                f"known here ({', '.join(_PRE_TOKENIZERS)}). {USE_A_GGUF}"
+                f"known here ({', '.join(_PRE_TOKENIZERS)})"
             )
         entries = _entries(tokenizer)
         if not all(0 <= index < size for index in entries):

@@ -1,4 +1,4 @@
-"""Converts a llama safetensors checkpoint to GGUF, without torch and in bounded memory."""
+"""Converts a safetensors checkpoint to GGUF, without torch and in bounded memory."""
 
 import glob
 from collections.abc import Iterator
@@ -18,7 +18,9 @@ from specdec_cli._storage import replacing
 from specdec_cli.backend._quantize import QUANTS, quantize
 from specdec_cli.models._space import require_space
 from specdec_cli.models.convert._bpe_vocabulary import Vocabulary, read_vocabulary
-from specdec_cli.models.convert._llama_config import USE_A_GGUF, LlamaConfig, read_config
+from specdec_cli.models.convert._config import Config, read_config
+from specdec_cli.models.convert._metadata import Sampling, add_hyperparameters, read_sampling
+from specdec_cli.models.convert._refusal import Unconvertible
 from specdec_cli.models.convert._safetensors import Tensor, cast, read_tensors
 
 _FLOAT_TYPES = {
@@ -32,8 +34,9 @@ _METADATA_ALLOWANCE = 16 * 2**20
 @dataclass(frozen=True)
 class _Checkpoint:
     name: str
-    config: LlamaConfig
+    config: Config
     vocabulary: Vocabulary
+    sampling: Sampling
     tensors: dict[str, Tensor]  # by GGUF name
 
 
@@ -48,7 +51,8 @@ def convert(folder: Path, quant: str, destination: Path, *, name: str, reporter:
     _check_quant(quant, name)
     config = read_config(folder, name)
     vocabulary = read_vocabulary(folder, config.vocab_size, name)
-    checkpoint = _Checkpoint(name, config, vocabulary, _matched_tensors(folder, config, name))
+    tensors = _matched_tensors(folder, config, name)
+    checkpoint = _Checkpoint(name, config, vocabulary, read_sampling(folder), tensors)
     try:
         with _sole_writer(destination, reporter):
             if not destination.exists():
@@ -67,22 +71,21 @@ def _check_quant(quant: str, label: str) -> None:
         )
 
 
-def _matched_tensors(folder: Path, config: LlamaConfig, label: str) -> dict[str, Tensor]:
+def _matched_tensors(folder: Path, config: Config, label: str) -> dict[str, Tensor]:
     stored = read_tensors(folder)
     if config.num_hidden_layers > len(stored):
         raise BadInput(f"{label} has too few tensors for its config.json. Download it again.")
     matched = {}
     for gguf_name, (name, shape) in config.tensors().items():
         if name not in stored or stored[name].shape != shape:
-            raise BadInput(
-                f"{label} lacks the tensor {name} of shape {shape}, which its config.json "
-                f"calls for. {USE_A_GGUF}"
+            raise Unconvertible(
+                f"{label} lacks the tensor {name} of shape {shape}, which its config.json calls for"
             )
         matched[gguf_name] = stored.pop(name)
     # Some checkpoints save a copy of the tied embedding, or the rotary table.
     unused = [name for name in stored if not name.endswith(("lm_head.weight", ".inv_freq"))]
     if unused:
-        raise BadInput(f"Cannot convert the tensor {unused[0]} of {label}. {USE_A_GGUF}")
+        raise Unconvertible(f"Cannot convert the tensor {unused[0]} of {label}")
     return matched
 
 
@@ -120,7 +123,7 @@ def _produce(checkpoint: _Checkpoint, quant: str, destination: Path, reporter: R
         floats = scratch if quant == precision else scratch.with_suffix(".floats.partial")
         try:
             with reporter.task(f"Converting {checkpoint.name}", float_bytes, "bytes") as advance:
-                _write_metadata(checkpoint, precision, floats)
+                _write_header(checkpoint, precision, floats)
                 _append_tensors(checkpoint, precision, floats, advance)
             if floats != scratch:
                 with reporter.task(f"Quantizing {checkpoint.name} to {quant}"):
@@ -139,26 +142,13 @@ def _precision_of(tensor: Tensor, precision: str) -> str:
     return "F32" if len(tensor.shape) == 1 else precision
 
 
-def _write_metadata(checkpoint: _Checkpoint, precision: str, path: Path) -> None:
+def _write_header(checkpoint: _Checkpoint, precision: str, path: Path) -> None:
     config = checkpoint.config
-    writer = gguf.GGUFWriter(path, "llama")
+    writer = gguf.GGUFWriter(path, config.architecture.gguf_name)
     writer.add_name(checkpoint.name)
     writer.add_file_type(_FLOAT_TYPES[precision])
-    writer.add_vocab_size(config.vocab_size)
-    writer.add_context_length(config.max_position_embeddings)
-    writer.add_embedding_length(config.hidden_size)
-    writer.add_feed_forward_length(config.intermediate_size)
-    writer.add_block_count(config.num_hidden_layers)
-    writer.add_head_count(config.num_attention_heads)
-    writer.add_head_count_kv(config.kv_heads)
-    writer.add_key_length(config.head_size)
-    writer.add_value_length(config.head_size)
-    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-    writer.add_rope_dimension_count(config.head_size)
-    writer.add_rope_freq_base(config.rope.rope_theta)
-    if config.rope.rope_type == "linear":
-        writer.add_rope_scaling_type(gguf.RopeScalingType.LINEAR)
-        writer.add_rope_scaling_factor(config.rope.factor)
+    add_hyperparameters(writer, config)
+    checkpoint.sampling.add_to(writer)
     checkpoint.vocabulary.add_to(writer)
 
     if (divisors := config.rope_divisors()) is not None:

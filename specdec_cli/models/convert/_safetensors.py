@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from specdec_cli._errors import BadInput
+from specdec_cli.models.convert._refusal import Unconvertible
 
 SINGLE_FILE = "model.safetensors"
 INDEX_FILE = "model.safetensors.index.json"
@@ -116,9 +117,9 @@ def _tensors_in(path: Path) -> list[Tensor]:
 
 def _tensor(path: Path, name: str, entry: Any, data_start: int, file_size: int) -> Tensor:
     if entry["dtype"] not in _STORAGE:
-        raise BadInput(
+        raise Unconvertible(
             f"{path} stores {name} as {entry['dtype']}, and only BF16, F16 and F32 weights can "
-            "be converted. Use the unquantized model, or a GGUF file."
+            "be converted"
         )
     begin, end = map(int, entry["data_offsets"])
     tensor = Tensor(name, path, entry["dtype"], tuple(map(int, entry["shape"])), data_start + begin)

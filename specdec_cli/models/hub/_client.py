@@ -5,9 +5,10 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import filelock
 from huggingface_hub import (
@@ -26,7 +27,7 @@ from huggingface_hub.utils import (  # type: ignore[attr-defined]
 
 from specdec_cli._errors import EnvironmentFailure
 from specdec_cli._reporter import Advance, Reporter
-from specdec_cli.models._reference import HubReference, stays_inside
+from specdec_cli.models._reference import HubReference, names_repository, stays_inside
 from specdec_cli.models._space import require_space
 from specdec_cli.models.gguf._file import is_damaged
 from specdec_cli.models.hub._cache import (
@@ -45,6 +46,7 @@ CONNECT_SECONDS = 5.0
 ANSWER_SECONDS = 15.0
 RETRY_PAUSES = (0.5, 1.5)
 _MAX_PAGES = 100
+_MOST_SUGGESTIONS = 5
 
 
 class HubRepository:
@@ -54,7 +56,7 @@ class HubRepository:
         if "HF_HUB_VERBOSITY" not in os.environ:
             logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)
         self._reference, self._reporter = reference, reporter
-        self._endpoint = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
+        self._endpoint = _endpoint()
         with self._asking():
             self.sizes = self._list()
 
@@ -140,7 +142,7 @@ class HubRepository:
         url = f"{self._endpoint}/api/models/{repo}/tree/{revision}?recursive=true"
         sizes: dict[str, int] = {}
         for _ in range(_MAX_PAGES):
-            page = _get(url)
+            page = _retried(partial(_get, url))
             try:
                 files = [entry for entry in page.json() if entry["type"] == "file"]
                 sizes |= {f["path"]: int(f["size"]) for f in files if stays_inside(f["path"])}
@@ -153,14 +155,29 @@ class HubRepository:
         raise ValueError("its list of files does not end")
 
 
-def _get(url: str) -> Any:
-    def request() -> Any:
-        timeout = httpx.Timeout(ANSWER_SECONDS, connect=CONNECT_SECONDS)
-        response = get_session().get(url, headers=build_hf_headers(), timeout=timeout)
-        hf_raise_for_status(response)
-        return response
+def gguf_repositories(repo: str) -> list[str]:
+    """The most downloaded GGUF quantizations of `repo`, or none if the hub does not say."""
+    query = {
+        "filter": [f"base_model:quantized:{repo}", "gguf"],
+        "sort": "downloads",
+        "limit": _MOST_SUGGESTIONS,
+    }
+    try:
+        listed = _get(f"{_endpoint()}/api/models?{urlencode(query, doseq=True)}").json()
+        return [each["id"] for each in listed if names_repository(each["id"])][:_MOST_SUGGESTIONS]
+    except (OSError, httpx.HTTPError, httpx.InvalidURL, ValueError, KeyError, TypeError):
+        return []
 
-    return _retried(request)
+
+def _endpoint() -> str:
+    return (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
+
+
+def _get(url: str) -> Any:
+    timeout = httpx.Timeout(ANSWER_SECONDS, connect=CONNECT_SECONDS)
+    response = get_session().get(url, headers=build_hf_headers(), timeout=timeout)
+    hf_raise_for_status(response)
+    return response
 
 
 def _retried(request: Callable[[], Result]) -> Result:
@@ -180,10 +197,10 @@ def _retried(request: Callable[[], Result]) -> Result:
 def _remove_abandoned_downloads(repo: str) -> None:
     """A killed client leaves its partial file for good. A live one holds that file's lock."""
     folder = repo_folder(repo)
-    for partial in folder.glob("blobs/*.*.incomplete"):
-        lock = cache_root() / ".locks" / folder.name / f"{partial.name.partition('.')[0]}.lock"
+    for blob in folder.glob("blobs/*.*.incomplete"):
+        lock = cache_root() / ".locks" / folder.name / f"{blob.name.partition('.')[0]}.lock"
         with suppress(OSError), filelock.FileLock(lock, timeout=0):
-            partial.unlink()
+            blob.unlink()
 
 
 def _progress_class(advance: Advance) -> Any:

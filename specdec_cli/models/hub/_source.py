@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from specdec_cli._errors import BadInput, EnvironmentFailure
 from specdec_cli._reporter import Reporter
 from specdec_cli.models._reference import DEFAULT_QUANTS, HubReference, Role
+from specdec_cli.models.convert._refusal import Unconvertible
 from specdec_cli.models.convert._safetensors import INDEX_FILE, SINGLE_FILE, weight_files
 from specdec_cli.models.convert._store import path_for_repo
 from specdec_cli.models.gguf._file import is_damaged_model
@@ -19,7 +20,10 @@ if TYPE_CHECKING:
     from specdec_cli.models.hub._client import HubRepository
 
 _REQUIRED_FILES = ("config.json", "tokenizer.json")
-_TEMPLATE_FILES = ("tokenizer_config.json", "chat_template.jinja", "chat_template.json")
+_OPTIONAL_FILES = (
+    *("tokenizer_config.json", "chat_template.jinja", "chat_template.json"),
+    *("generation_config.json", INDEX_FILE),
+)
 
 
 class HubSource:
@@ -45,6 +49,18 @@ class HubSource:
         return self._cached_checkpoint() is not None
 
     def obtain(self, *, offline: bool, reporter: Reporter) -> Path:
+        try:
+            return self._obtain(offline, reporter)
+        except Unconvertible as refusal:
+            if offline:
+                raise
+            from specdec_cli.models.hub._client import gguf_repositories
+
+            with reporter.task(f"Looking for {self._name} in GGUF format"):
+                ready_made = gguf_repositories(self._reference.repo)
+            raise Unconvertible(refusal.cause, ready_made) from None
+
+    def _obtain(self, offline: bool, reporter: Reporter) -> Path:
         if commit := self._cached_checkpoint():
             _cache.remember(self._reference, commit, is_current=False)
             return self._convert(commit, reporter)
@@ -95,13 +111,12 @@ class HubSource:
             return _cache.snapshot(reference.repo, commit) / shards[0]
 
         if not {SINGLE_FILE, INDEX_FILE} & set(hub.sizes) or "config.json" not in hub.sizes:
-            raise BadInput(
-                f"{reference.repo} has neither a GGUF model nor a safetensors checkpoint.\n"
-                "Name a repository that has; the names of many end in -GGUF."
+            raise Unconvertible(
+                f"{reference.repo} has neither a GGUF model nor a safetensors checkpoint"
             )
         commit = hub.commit_of("config.json")
         folder = _cache.snapshot(reference.repo, commit)
-        small = [n for n in (*_REQUIRED_FILES, *_TEMPLATE_FILES, INDEX_FILE) if n in hub.sizes]
+        small = [n for n in (*_REQUIRED_FILES, *_OPTIONAL_FILES) if n in hub.sizes]
         hub.download(small, commit, f"the tokenizer of {self._name}")
         with reporter.task(f"Checking that {self._name} can be converted"):
             from specdec_cli.models.convert._convert import check_convertible

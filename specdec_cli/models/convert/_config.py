@@ -1,4 +1,4 @@
-"""The config.json of a llama checkpoint: what can be converted, and which tensors it implies."""
+"""The config.json of a checkpoint: whether it can be converted, and which tensors it implies."""
 
 import math
 from pathlib import Path
@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError
 
-from specdec_cli._errors import BadInput
+from specdec_cli.models.convert._architectures import ARCHITECTURES, Architecture
+from specdec_cli.models.convert._refusal import Unconvertible
 from specdec_cli.models.convert._safetensors import read_json
-
-USE_A_GGUF = "Use a ready-made GGUF, or convert it with llama.cpp's convert_hf_to_gguf.py."
 
 
 class Rope(BaseModel):
@@ -24,20 +23,21 @@ class Rope(BaseModel):
     original_max_position_embeddings: PositiveInt = 8192
 
 
-class LlamaConfig(BaseModel):
+class Config(BaseModel):
     """A `Literal` field is a setting whose other values conversion does not implement."""
 
-    model_type: Literal["llama"]
+    model_type: str
     quantization_config: None = None
     hidden_act: Literal["silu"] = "silu"
     attention_bias: Literal[False] = False
     mlp_bias: Literal[False] = False
     rope_interleaved: Literal[False] = False
+    use_sliding_window: Literal[False] = False
 
     vocab_size: Annotated[int, Field(gt=0, le=2**22)]
     hidden_size: PositiveInt
     intermediate_size: PositiveInt
-    num_hidden_layers: PositiveInt
+    num_hidden_layers: Annotated[int, Field(gt=0, le=2**12)]
     num_attention_heads: PositiveInt
     num_key_value_heads: PositiveInt | None = None
     head_dim: PositiveInt | None = None
@@ -45,6 +45,12 @@ class LlamaConfig(BaseModel):
     rms_norm_eps: PositiveFloat = 1e-6
     tie_word_embeddings: bool = False
     rope: Rope
+    no_rope_layers: list[bool] | None = None  # Despite its name, true means that a layer has RoPE.
+    no_rope_layer_interval: PositiveInt | None = None
+
+    @property
+    def architecture(self) -> Architecture:
+        return ARCHITECTURES[self.model_type]
 
     @property
     def kv_heads(self) -> int:
@@ -80,6 +86,11 @@ class LlamaConfig(BaseModel):
             found["output.weight"] = "lm_head.weight", (self.vocab_size, width)
         return found
 
+    def rope_pattern(self, interval: int | None) -> list[bool]:
+        """Whether each layer has RoPE, if every `interval`th goes without."""
+        layers = range(1, self.num_hidden_layers + 1)
+        return [interval is None or layer % interval != 0 for layer in layers]
+
     def rope_divisors(self) -> NDArray[np.float32] | None:
         """What Llama 3 scaling divides each rotary frequency by; None for other kinds."""
         rope = self.rope
@@ -91,22 +102,29 @@ class LlamaConfig(BaseModel):
         return np.asarray(1 / (kept + (1 - kept) / rope.factor), dtype="<f4")
 
 
-def read_config(folder: Path, label: str) -> LlamaConfig:
+def read_config(folder: Path, label: str) -> Config:
     content = read_json(folder / "config.json")
-    if content.get("model_type") != "llama":
-        raise BadInput(
-            f"{label} is a {content.get('model_type')!r} model, and only the llama architecture "
-            f"is converted here. {USE_A_GGUF}"
+    kind = content.get("model_type")
+    if not isinstance(kind, str) or kind not in ARCHITECTURES:
+        raise Unconvertible(
+            f"{label} is a {kind!r} model, and specdec converts only {', '.join(ARCHITECTURES)}"
         )
+    content = {**ARCHITECTURES[kind].defaults, **content}
     try:
-        return LlamaConfig.model_validate({**content, "rope": _rope_settings(content)})
+        config = Config.model_validate({**content, "rope": _rope_settings(content)})
     except ValidationError as error:
         problem = error.errors()[0]
         key = problem["loc"][-1]
         fault = f"no {key}" if problem["type"] == "missing" else f"{key} = {problem['input']!r}"
-        raise BadInput(
-            f"Cannot convert {label}: its config.json has {fault}. {USE_A_GGUF}"
-        ) from None
+        raise Unconvertible(f"Cannot convert {label}: its config.json has {fault}") from None
+    if interval := config.architecture.no_rope_interval:
+        stated = config.no_rope_layers or config.rope_pattern(config.no_rope_layer_interval)
+        if stated[: config.num_hidden_layers] != config.rope_pattern(interval):
+            raise Unconvertible(
+                f"Cannot convert {label}: llama.cpp leaves RoPE out of one layer in {interval}, "
+                "and its config.json asks for another pattern"
+            )
+    return config
 
 
 def _rope_settings(content: dict[str, Any]) -> object:
