@@ -47,6 +47,10 @@ def bench(
         _arms("--server", "A llama-server or specdec serve. Repeatable.", "NAME=URL"),
     ] = None,
     measure: MeasureOptions,
+    prompt_format: Annotated[
+        str | None,
+        option("What to measure", "--prompt-format", "For --prompts: 'Label: {text}'.", "TEXT"),
+    ] = None,
     runs: Annotated[
         int | None,
         option("What to measure", "--runs", "Default: 3, or 1 with --prompts.", "N"),
@@ -110,7 +114,7 @@ def bench(
         candidates=[
             each.changed(json_schema=read.json_schema, grammar=read.grammar) for each in candidates
         ],
-        prompts=load_prompts(measure.prompts, measure.limit, reporter),
+        prompts=load_prompts(measure.prompts, measure.limit, reporter, prompt_format),
         source=measure.prompts.name if measure.prompts else "the built-in suite",
         runs=runs or default_runs,
         servers=[Server.parse(text) for text in servers or []],

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from specdec_cli._errors import BadInput, EnvironmentFailure, SpecdecError
+from specdec_cli._errors import EnvironmentFailure, SpecdecError
 
 _INTERRUPTED, _STDOUT_CLOSED = 130, 141
 
@@ -23,17 +23,15 @@ def main() -> NoReturn:
 
 
 def _run() -> None:
-    from specdec_cli.commands._app import app
     from specdec_cli.commands.shell._streams import prepare_streams
 
     prepare_streams()
     try:
-        try:
-            app(prog_name="specdec")
-        except SystemExit as ended:
-            _after(ended)
-            sys.stdout.flush()  # A full disk shows here, and would else be Python's exit 120.
-            raise
+        code = _run_command()
+        sys.stdout.flush()  # A full disk shows here, and would else be Python's exit 120.
+        if code == _INTERRUPTED:
+            _leave_now(code)
+        sys.exit(code)
     except BrokenPipeError:
         _leave_now(_STDOUT_CLOSED)
     except SpecdecError as error:
@@ -52,15 +50,26 @@ def _run() -> None:
         _fail(message, EnvironmentFailure.exit_code)
 
 
-def _after(ended: SystemExit) -> None:
-    """typer has dealt with these already, but not in our way."""
-    cause = ended.__context__
-    if isinstance(cause, BrokenPipeError):
-        _leave_now(_STDOUT_CLOSED)
-    if ended.code == _INTERRUPTED:
-        _leave_now(_INTERRUPTED)
-    if ended.code == BadInput.exit_code and (message := getattr(cause, "format_message", None)):
-        _fail_as_json(message(), BadInput.exit_code)
+def _run_command() -> int:
+    import typer
+
+    from specdec_cli.commands._app import app
+
+    try:
+        return app(prog_name="specdec", standalone_mode=False) or 0
+    except SystemExit as ended:
+        if isinstance(ended.__context__, BrokenPipeError):  # typer would make that exit 1.
+            _leave_now(_STDOUT_CLOSED)
+        raise
+    except typer.Abort:
+        return _INTERRUPTED
+    except typer.TyperException as error:  # A mistake on the command line.
+        from specdec_cli.display._console import inert
+
+        error.message = inert(error.message)
+        error.show()  # type: ignore[attr-defined]
+        _fail_as_json(error.format_message(), error.exit_code)
+        return error.exit_code
 
 
 def _fail(message: str, code: int) -> NoReturn:

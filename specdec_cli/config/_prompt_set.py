@@ -2,31 +2,29 @@
 
 import difflib
 import json
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain, count
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import Reporter
 from specdec_cli._textfiles import open_file, read_lines
-from specdec_cli._yaml import with_types
+from specdec_cli._yaml import Unquoted, with_types
 from specdec_cli.chat._messages import check_values, listed
 from specdec_cli.config._question import Question
 from specdec_cli.config._request_body import KNOWN_KEYS, BadKey, Body, read_body
 from specdec_cli.datasets._json_values import MAX_BYTES
-from specdec_cli.datasets._record_forms import (
-    CONTENT_KEYS,
-    conversation_in,
-    fields_of,
-    folded_key,
-)
+from specdec_cli.datasets._prompt_format import PromptFormat
+from specdec_cli.datasets._record_forms import CONTENT_KEYS, conversation_in, fields_of
 from specdec_cli.datasets._records import Record, records_in
-from specdec_cli.datasets._sources import STDIN, name_of
+from specdec_cli.datasets._sources import STDIN, is_stdin, name_of
+from specdec_cli.datasets._tables import Row, folded_key
 
 _ID_KEYS = ("id", "custom_id", "question_id", "prompt_id")
 # As text, these are more often a data set's own columns than requests.
@@ -35,6 +33,8 @@ _REQUEST_WORDS = {
     **dict.fromkeys(("reasoning", "thinking", "think"), ("show", "hide", "off", "true", "false")),
 }
 _TEXT_KEYS = ("system", "stop", "stop_sequences", "prediction", "grammar")
+_DECIMAL_COMMA = re.compile(r"(?![1-9]\d{0,2},\d{3}$)-?\d*,\d+")  # Not 1,000, which may be either.
+_COUNTED_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -50,29 +50,52 @@ class Entry:
     category: object = None
 
 
-def read_prompt_set(path: Path, reporter: Reporter) -> Iterator[Entry]:
-    """Reads as it goes. A file that is no prompt set at all is refused by the call itself."""
-    name = name_of(path)
+class PromptSet:
+    def __init__(self, path: Path, prompt_format: str | None = None) -> None:
+        self._path = path
+        self.format = None if prompt_format is None else PromptFormat(prompt_format)
 
-    def lines() -> Iterator[str]:
+    def read(self, reporter: Reporter) -> Iterator[Entry]:
+        """Reads as it goes. A file that is no prompt set at all is refused by the call itself."""
+        return entries_in(self._lines(), name_of(self._path), reporter, self.format)
+
+    def count(self) -> int | None:
+        """None for a pipe, which can be read only once, and for a file that would take long."""
+        path = self._path
+        if is_stdin(path) or not path.is_file() or path.stat().st_size > _COUNTED_BYTES:
+            return None
+        records = records_in(self._lines(), str(path), _columns(self.format), lambda text: None)
+        return sum(1 for _ in _to_the_end(records, str(path)))
+
+    def _lines(self) -> Iterator[str]:
+        path, what = self._path, "prompt set"
         if path == STDIN and sys.stdin is None:
             raise BadInput("stdin is closed, so the prompt set cannot come from it.")
-        with sys.stdin.buffer if path == STDIN else open_file(path, what="prompt set") as stream:
-            yield from read_lines(stream, name=name, limit=MAX_BYTES, what="prompt set")
-
-    return entries_in(lines(), name, reporter)
+        with sys.stdin.buffer if path == STDIN else open_file(path, what=what) as stream:
+            yield from read_lines(stream, name=name_of(path), limit=MAX_BYTES, what=what)
 
 
 def entries_in(
-    lines: Iterator[str], name: str, reporter: Reporter, *, lenient: bool = False
+    lines: Iterator[str],
+    name: str,
+    reporter: Reporter,
+    form: PromptFormat | None = None,
+    *,
+    lenient: bool = False,
 ) -> Iterator[Entry]:
     """If `lenient`, a request key with a bad value gets a notice and not an error."""
-    records = records_in(lines, name, CONTENT_KEYS)
+    notice = lru_cache(maxsize=256)(lambda text: reporter.notice(f"{name}: {text}"))
+    records = records_in(lines, name, _columns(form), notice)
     if (first := next(records, None)) is None:
         raise BadInput(f"{name} holds no prompts. Add some, or leave --prompts out.")
-    notice = lru_cache(maxsize=256)(lambda text: reporter.notice(f"{name}: {text}"))
-    numbered = zip(count(), chain([first], _to_the_end(records, name)))
-    return (_entry(index, *record, notice, lenient) for index, record in numbered)
+    if form and isinstance(first[0], Row):  # A column that one row lacks, all lack.
+        form.fill(dict.fromkeys(first[0], "any"), first[1])
+    numbered = enumerate(chain([first], _to_the_end(records, name)))
+    return (_entry(index, *record, form, notice, lenient) for index, record in numbered)
+
+
+def _columns(form: PromptFormat | None) -> tuple[str, ...]:
+    return form.fields if form else CONTENT_KEYS
 
 
 def _to_the_end(records: Iterator[Record], name: str) -> Iterator[Record]:
@@ -83,11 +106,16 @@ def _to_the_end(records: Iterator[Record], name: str) -> Iterator[Record]:
 
 
 def _entry(
-    index: int, record: object, where: str, notice: Callable[[str], None], lenient: bool
+    index: int,
+    record: object,
+    where: str,
+    form: PromptFormat | None,
+    notice: Callable[[str], None],
+    lenient: bool,
 ) -> Entry:
     identity = _identity(record)
     try:
-        fields = fields_of(record, where)
+        fields = fields_of(_formatted(record, where, form, notice) if form else record, where)
         messages, later_turns = conversation_in(fields, where, notice)
         body = _body(fields, where, notice, lenient)
     except BadInput as error:
@@ -98,10 +126,25 @@ def _entry(
     return Entry(index, where, identity, question, None, later_turns, fields.get("category"))
 
 
+def _formatted(
+    record: object, where: str, form: PromptFormat, notice: Callable[[str], None]
+) -> object:
+    """A record with the format's prompt. Its fields are data: `temperature` may be the weather."""
+    if isinstance(record, str):
+        record = {"text": record, "prompt": record}
+    if not isinstance(record, dict):
+        return record
+    fields = {folded_key(key): value for key, value in record.items()}
+    others = fields.keys() - {*form.fields, "prompt"}
+    if settings := sorted(others & {*KNOWN_KEYS}):
+        notice(f"with --prompt-format all fields are data, so {listed(settings)} sets nothing.")
+    return {"prompt": form.fill(record, where), "category": fields.get("category")}
+
+
 def _identity(record: object) -> object:
     folded = {folded_key(key): record[key] for key in record} if isinstance(record, dict) else {}
     for key in _ID_KEYS:
-        if folded.get(key) is not None:
+        if folded.get(key) not in (None, "" if isinstance(record, Row) else None):
             with suppress(BadInput, ValueError):
                 check_values(folded[key], key)
                 json.dumps(folded[key], allow_nan=False)
@@ -112,7 +155,7 @@ def _identity(record: object) -> object:
 def _body(fields: dict[str, Any], where: str, notice: Callable[[str], None], lenient: bool) -> Body:
     """Data sets carry keys of their own, so of the unknown ones only near misses are mentioned."""
     keys = {
-        key: value if key in _TEXT_KEYS else with_types(value)
+        key: value if key in _TEXT_KEYS else with_types(_with_decimal_point(value))
         for key, value in fields.items()
         if key in KNOWN_KEYS and not _is_own_column(key, value)
     }
@@ -129,6 +172,11 @@ def _body(fields: dict[str, Any], where: str, notice: Callable[[str], None], len
     if unused := [*unused, *body.unsupported, *body.unknown]:
         notice(f"specdec cannot use {listed(unused)}, and answers without.")
     return body
+
+
+def _with_decimal_point(value: object) -> object:
+    is_number = isinstance(value, Unquoted) and _DECIMAL_COMMA.fullmatch(value)
+    return Unquoted(str(value).replace(",", ".")) if is_number else value
 
 
 def _is_own_column(key: str, value: object) -> bool:

@@ -20,9 +20,9 @@ _HOLDS_ALL = re.compile(r'\[|\{\s*"prompts"')
 class JsonValues:
     """A record may span lines. Lines are read only as far as they are needed."""
 
-    def __init__(self, lines: Iterator[str], name: str, first_line: int = 1) -> None:
+    def __init__(self, lines: Iterator[str], name: str) -> None:
         self._lines, self._name = lines, name
-        self._text, self._at, self._line = "", 0, first_line
+        self._text, self._at, self._line = "", 0, 1
         self._counted = True
         self._decoder = json.JSONDecoder(object_pairs_hook=without_repeats)
 

@@ -10,7 +10,7 @@ from specdec_cli._errors import BadInput
 from specdec_cli._yaml import Unquoted
 from specdec_cli.chat._messages import Message, listed, parse_messages
 from specdec_cli.datasets._json_values import EXAMPLE
-from specdec_cli.datasets._records import Row
+from specdec_cli.datasets._tables import Row, folded_key
 
 MAX_TURNS = 100
 _CONVERSATIONS = ("messages", "conversations", "conversation")
@@ -33,6 +33,8 @@ def fields_of(record: object, where: str) -> dict[str, Any]:
         raise BadInput(f"{where}: expected a record such as {EXAMPLE}.")
     fields: dict[str, Any] = {}
     for key, value in record.items():
+        if isinstance(record, Row) and not value and folded_key(key) not in CONTENT_KEYS:
+            continue
         if (folded := folded_key(key)) in fields:
             raise BadInput(f"{where}: the key `{folded}` is there twice. Keep only one.")
         value = Unquoted(value) if isinstance(record, Row) else value
@@ -46,11 +48,6 @@ def fields_of(record: object, where: str) -> dict[str, Any]:
         fields["system"] = fields.pop("system_prompt")
     _check_spelling(fields, where)
     return fields
-
-
-def folded_key(key: str) -> str:
-    """A table's header may say `Max Tokens`."""
-    return "_".join(key.lower().split())
 
 
 def _decoded(value: object) -> object:

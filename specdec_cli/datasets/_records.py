@@ -1,32 +1,31 @@
 """The records in the lines of a prompt set: JSON, YAML, a table, or text with a prompt a line."""
 
-import csv
 import re
-from collections.abc import Collection, Iterator
-from itertools import chain, islice
+from collections.abc import Callable, Collection, Iterator
+from itertools import chain
 from pathlib import PurePath
 
 from specdec_cli._errors import BadInput
 from specdec_cli._yaml import YamlMapping, load_yaml
 from specdec_cli.datasets._json_values import MAX_BYTES, TOO_LARGE, JsonValues
+from specdec_cli.datasets._tables import MOST_TITLE_LINES, SEPARATOR_LINE, header_in, table_records
 
 # What was read, or the BadInput that says why not, and where it stands.
 Record = tuple[object, str]
 
 _STARTS_AS_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
-_DELIMITERS = ",;\t|"
-_MOST_TITLE_LINES = 20
+# A list in a sentence has spaces after its commas, and a header that a program wrote has none.
+_LIST_IN_PROSE = re.compile(r"[,;|] ")
 
 
-class Row(dict[str, object]):
-    """A table's record, in which every value is text."""
-
-
-def records_in(lines: Iterator[str], name: str, columns: Collection[str]) -> Iterator[Record]:
+def records_in(
+    lines: Iterator[str], name: str, columns: Collection[str], notice: Callable[[str], None]
+) -> Iterator[Record]:
     """One of the `columns` marks a table's header. What ends the reading raises BadInput."""
+    lines = (line.lstrip("\ufeff") for line in lines)  # Joined files keep a byte order mark each.
     suffix = PurePath(name).suffix.lower()
     if suffix in (".csv", ".tsv"):
-        return _table_records(lines, name, columns)
+        return table_records(lines, name, columns)
     if suffix in (".yaml", ".yml"):
         return _yaml_records(lines, name)
     blank, start = 0, ""
@@ -35,12 +34,29 @@ def records_in(lines: Iterator[str], name: str, columns: Collection[str]) -> Ite
         blank += not start
         if start.strip("[{ \t\n") or len(start) > 1000:
             break
-    lines = chain(re.findall(r".+\n?|\n", start), lines)
+    lines = chain(["\n"] * blank, re.findall(r".+\n?|\n", start), lines)
     if suffix in (".jsonl", ".ndjson", ".json") or _STARTS_AS_JSON.match(start):
-        values = JsonValues(lines, name, blank + 1).read()
+        values = JsonValues(lines, name).read()
         return (item for value, where in values for item in _items(value, name, where))
-    numbered = enumerate(lines, start=blank + 1)
-    return ((line.strip(), f"{name}, line {number}") for number, line in numbered if line.strip())
+    first = start.partition("\n")[0]
+    is_header = header_in(first, columns) and ("\t" in first or not _LIST_IN_PROSE.search(first))
+    if is_header or SEPARATOR_LINE.fullmatch(first):
+        notice("its first line starts a table, so each row is a record.")
+        return table_records(lines, name, columns)
+    return _text_records(lines, name, columns, notice)
+
+
+def _text_records(
+    lines: Iterator[str], name: str, columns: Collection[str], notice: Callable[[str], None]
+) -> Iterator[Record]:
+    for number, line in enumerate(lines, start=1):
+        if number <= MOST_TITLE_LINES and header_in(line, columns):
+            notice(
+                f"line {number} looks like a table's header, but each line is taken as a prompt. "
+                "To have it read as a table, name the file .csv or .tsv."
+            )
+        if line.strip():
+            yield line.strip(), f"{name}, line {number}"
 
 
 def _yaml_records(lines: Iterator[str], name: str) -> Iterator[Record]:
@@ -77,48 +93,3 @@ def _is_message(item: object) -> bool:
     return isinstance(item, dict) and (
         {"role", "content"} <= {*item} or {"from", "value"} <= {*item}
     )
-
-
-def _table_records(lines: Iterator[str], name: str, columns: Collection[str]) -> Iterator[Record]:
-    csv.field_size_limit(MAX_BYTES)
-    above, header, delimiter = _header(lines, name, columns)
-    rows = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
-    while True:
-        where = f"{name}, line {above + rows.line_num + 1}"
-        try:
-            cells = next(rows)
-        except StopIteration:
-            return
-        except csv.Error as error:
-            hint = 'Close each quoted cell, and write a quote inside one as "".'
-            yield BadInput(f"{where}: not a valid table row ({error}). {hint}"), where
-            continue
-        cells = [cell.strip() for cell in cells]
-        if any(cells[len(header) :]):
-            hint = f"Put quotes around text that holds {delimiter!r}."
-            yield BadInput(f"{where} has more cells than the header. {hint}"), where
-        elif any(cells) and cells[: len(header)] != header:  # Joined files repeat their header.
-            pairs = zip(header, cells, strict=False)
-            yield Row({key: cell for key, cell in pairs if cell or key.lower() in columns}), where
-
-
-def _header(
-    lines: Iterator[str], name: str, columns: Collection[str]
-) -> tuple[int, list[str], str]:
-    """The first line that names a column of prompts: its number, its cells and what parts them."""
-    first = ""
-    for number, line in enumerate(islice(lines, _MOST_TITLE_LINES), start=1):
-        first = first or line.strip()
-        for delimiter in _DELIMITERS:
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            header = [cell.strip() for cell in cells]
-            named = [cell.lower() for cell in header if cell]
-            if any(cell in columns for cell in named):
-                if len(set(named)) < len(named):
-                    raise BadInput(f"{name}, line {number}: two columns have one name. Keep one.")
-                while not header[-1]:
-                    header.pop()
-                # Nobody quotes the commas in a table of one column.
-                return number, header, delimiter if len(cells) > 1 else "\x1f"
-    found = f"It starts with {first!r:.120}" if first else "It is empty"
-    raise BadInput(f"{name} has no column named `prompt`, `instruction` or `messages`. {found}.")

@@ -1,8 +1,11 @@
 """`generate --prompts`."""
 
 import json
+import resource
 import select
+import signal
 import subprocess
+import time
 
 PREFIX = "A shared opening that is read once. " * 8
 
@@ -57,3 +60,39 @@ def test_a_pipe_is_answered_as_it_comes(specdec, pair):
             process.stdin.write(b'{"prompt": "Hi"}\n')
             assert select.select([process.stdout], [], [], 60)[0]
             assert json.loads(process.stdout.readline())["index"] == index
+
+
+def lines_in(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def test_a_job_goes_on_after_a_full_disk_a_kill_and_ctrl_c(specdec, pair, tmp_path):
+    texts = [f"Item {number}" for number in range(6)]
+    table, out = tmp_path / "table.csv", tmp_path / "out.jsonl"
+    table.write_text("temperature,Item Text\n" + "".join(f"35,{text}\n" for text in texts))
+    flags = (*pair, "-n", 6, "--temp", 0.8, "--seed", 3)
+    job = ("generate", "--prompt-format", "Say {item text}", "--output", out, *flags, "--prompts")
+    expected, _ = answers(specdec, pair, tmp_path, [f'"Say {text}"' for text in texts], *flags)
+
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+
+    _, err = specdec(*job, table, code=3, preexec_fn=small_disk)
+    assert f"{len(lines_in(out))} of 6 prompts" in err and "Free some space" in err
+    out.write_bytes(out.read_bytes()[:-40])  # What a kill leaves.
+
+    with specdec.start(*job, "-", stdin=subprocess.PIPE, bufsize=0) as process:
+        process.stdin.write(b"".join(table.read_bytes().splitlines(keepends=True)[:5]))
+        while out.read_bytes().count(b"\n") < 4:
+            assert process.poll() is None
+            time.sleep(0.05)
+        assert "Another run is writing" in specdec(*job, table, code=2)[1]
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130 and b"4 of the prompts are done" in process.stderr.read()
+
+    assert specdec(*job, table, "--draft", "none")[0] == ""
+    found = [(each["index"], each["tokens"]) for each in lines_in(out)]
+    assert found == [(each["index"], each["tokens"]) for each in expected]
+    finished = out.read_bytes()
+    assert "max_tokens was 6 and is 7" in specdec(*job, table, "-n", 7, code=2)[1]
+    assert out.read_bytes() == finished

@@ -111,3 +111,9 @@ def test_an_interrupted_json_run_prints_what_it_has(specdec, endless, tmp_path):
 @posix_only
 def test_a_closed_stderr_stops_nothing(specdec, pair):
     assert specdec("generate", "Hi", *pair, "-n", 9, preexec_fn=lambda: os.close(2))[0]
+
+
+@pytest.mark.parametrize("line", ["generate --te\u202emp", "gene\u202erate", "doctor a\u202eb"])
+def test_a_direction_override_in_a_mistake_is_spelled_out(specdec, line):
+    _, err = specdec(*line.split(), code=2)
+    assert "\u202e" not in err and r"\u202e" in err

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from specdec_cli import _json
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import SilentReporter
-from specdec_cli.config._prompt_set import read_prompt_set
+from specdec_cli.config._prompt_set import PromptSet
 from specdec_cli.config._request_body import KNOWN_KEYS
 
 ASKED = [{"role": "user", "content": "Add these.\n\n1, 2"}]
@@ -22,12 +22,12 @@ TEXT = ASKED[0]["content"]
 def read(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sets")
 
-    def read(content, name="set.jsonl"):
+    def read(content, name="set.jsonl", form=None):
         if isinstance(content, list):
             content = "".join(json.dumps(record) + "\n" for record in content)
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
         reporter = SilentReporter()
-        return list(read_prompt_set(folder / name, reporter)), reporter.notices
+        return list(PromptSet(folder / name, form).read(reporter)), reporter.notices
 
     return read
 
@@ -164,7 +164,7 @@ def test_a_record_is_given_before_the_next_has_been_written(monkeypatch):
     with os.fdopen(reading) as stdin, os.fdopen(writing, "wb", buffering=0) as writer:
         monkeypatch.setattr(sys, "stdin", stdin)
         writer.write(b'{"prompt": "One"}\n')
-        entries = read_prompt_set(Path("-"), SilentReporter())
+        entries = PromptSet(Path("-")).read(SilentReporter())
         assert said([next(entries)]) == ["One"]
         writer.write(b'"Two"')
         writer.close()
@@ -185,3 +185,82 @@ VALUES = st.recursive(
 def test_any_record_gives_a_question_or_its_own_error(read, key, others):
     [entry], _ = read([{key: "Hi", **others}])
     assert (entry.question is None) != (entry.error is None)
+
+
+def test_joined_tables_keep_only_their_rows(read):
+    parts = "id,prompt\r\n1,a\r\n", 'sep=,\r\n"Prompt",ID\r\nb,2\r\n'
+    entries, _ = read(b"".join(part.encode("utf-8-sig") for part in parts), "set.csv")
+    assert [(each.id, *said([each])) for each in entries] == [("1", "a"), ("2", "b")]
+
+
+@pytest.mark.parametrize(
+    ("text", "prompts", "notice"),
+    [
+        ('id\tprompt\r\n1\t"a\r\nb"\r\n2\tc\r\n', ["a\nb", "c"], "starts a table"),
+        ('Prompt,id\n"a, b",1\n', ["a, b"], "starts a table"),
+        ("sep=;\nid;prompt\n1;a\n", ["a"], "starts a table"),
+        ("Define: cue, prompt\nb\n", ["Define: cue, prompt", "b"], "line 1 looks like"),
+        ("Mine\nid,prompt\n", ["Mine", "id,prompt"], "line 2 looks like"),
+    ],
+)
+def test_a_table_in_a_text_file_is_read_or_pointed_out(read, text, prompts, notice):
+    entries, [told] = read(text.encode("utf-16"), "set.txt")
+    assert said(entries) == prompts and notice in told
+
+
+def test_a_decimal_comma_is_read_unless_it_may_part_thousands(read):
+    rows = "prompt;temperature;max_tokens;stop\nHi;0,7;;1,5\nHo;;1,000;"
+    (first, second), _ = read(rows, "set.csv")
+    assert first.question.values == {"temperature": 0.7, "stop": "1,5"}
+    assert "'1,000'" in str(second.error)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ['"Hello" in French?', "b"],
+        ['"Unclosed', "b", "c"],
+        ['"Unclosed', "b", 'A nail of 6"', "d"],
+        ['"Unclosed', 'Say "hi"'],
+    ],
+)
+def test_a_quote_in_a_tsv_cell_is_text(read, cells):
+    rows = "".join(f"{number}\t{cell}\n" for number, cell in enumerate(cells))
+    assert said(read("id\tprompt\n" + rows, "set.tsv")[0]) == cells
+
+
+def test_an_unclosed_quote_in_a_csv_fails_only_its_row(read):
+    entries, _ = read('id,prompt\n1,"a\n2,b\n3,c', "set.csv")
+    assert said(entries) == [None, "b", "c"] and entries[2].where.endswith("line 4")
+
+
+@pytest.mark.parametrize(
+    ("form", "prompt"),
+    [
+        ("{Review Text} at {temperature}{note}", "a {b} at 35"),
+        ('{"a": {"b": 1}} {review_text}', '{"a": {"b": 1}} a {b}'),
+        ('{{"a": "{review text}"}}', '{"a": "a {b}"}'),
+    ],
+)
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "id,Review Text,temperature,note\n7,a {b},35"),
+        ("a.jsonl", '{"id": 7, "review text": "a {b}", "temperature": 35, "note": null}'),
+    ],
+)
+def test_a_format_makes_the_prompt_and_other_fields_are_data(read, name, text, form, prompt):
+    [entry], notices = read(text, name, form)
+    assert (str(entry.id), said([entry]), entry.question.values) == ("7", [prompt], {})
+    assert any("`temperature`" in each for each in notices) == ("temperature" not in form)
+
+
+def test_a_missing_field_names_the_record_and_its_fields(read):
+    entries, _ = read([{"text": "a"}, {"body": "b", "año": 1}, "c"], form="Label: {text}")
+    assert said(entries) == ["Label: a", None, "Label: c"]
+    assert "line 2 has no field `text`" in str(entries[1].error)
+    assert "`body`, `año`" in str(entries[1].error)
+    with pytest.raises(BadInput, match=r"no field `txt`.*`id`, `text`"):
+        read("id,text\n1,a", "set.csv", "{id} {txt}")
+    with pytest.raises(BadInput, match="names no field"):
+        read("a", "set.txt", "Label: {{text}}")

@@ -45,6 +45,9 @@ def generate(
     prompts: Annotated[
         Path | None, option("Prompt", "--prompts", "Answer a set, a JSON line for each.", "FILE")
     ] = None,
+    prompt_format: Annotated[
+        str | None, option("Prompt", "--prompt-format", "For --prompts: 'Label: {text}'.", "TEXT")
+    ] = None,
     models: ModelOptions,
     drafting: DraftOptions,
     caching: CacheOptions,
@@ -67,6 +70,9 @@ def generate(
     trace: Annotated[
         Path | None, option("Output", "--trace", "Write a JSON line for each round.", "FILE")
     ] = None,
+    lines: Annotated[
+        Path | None, option("Output", "--output", "Keep --prompts' lines here; resumes.", "FILE")
+    ] = None,
     output: OutputOptions,
 ) -> None:
     """Stream a completion, then show accepted against rejected drafts.
@@ -74,6 +80,7 @@ def generate(
     Examples:
       specdec generate "Why is the sky blue?"
       specdec generate "Fix the typos." -f notes.txt --predict notes.txt --strict
+      specdec generate --prompts questions.csv --output answers.jsonl
       specdec generate "And then?" --session story.json
       specdec generate "Tell a story." -m model.gguf -md small.gguf --temp 0.7
     """
@@ -94,8 +101,10 @@ def generate(
             "--prompts holds whole prompts, so it takes no PROMPT, --file, --messages or "
             "--session. Give shared text with --system."
         )
-    if session and messages and session.resolve() == messages.resolve():
-        raise BadInput("--session reads that file already: drop --messages.")
+    if not prompts and lines:
+        raise BadInput("--output is for --prompts. To keep one answer, redirect it: > FILE.")
+    if not prompts and prompt_format is not None:
+        raise BadInput("--prompt-format needs --prompts, whose records it is filled from.")
     flags = Flags(
         *(models, drafting, caching, sampling),
         reasoning=reasoning,
@@ -119,12 +128,13 @@ def generate(
         tracer = stack.enter_context(open_trace(trace)) if trace else None
         job = Job(flags, prediction, output, strict, explain, tracer, reporter)
         if prompts:
-            from specdec_cli.config._prompt_set import read_prompt_set
+            from specdec_cli.config._prompt_set import PromptSet
 
-            entries = read_prompt_set(prompts, reporter)
+            prompt_set = PromptSet(prompts, prompt_format)
+            entries = prompt_set.read(reporter)
             from specdec_cli.commands.generate._many_answers import answer_all
 
-            answer_all(job, entries, prompts)
+            answer_all(job, prompt_set, entries, lines)
         else:
             question = read_prompt(
                 prompt, files, messages, reporter, strict=strict, verbatim=verbatim

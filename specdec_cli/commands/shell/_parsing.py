@@ -93,6 +93,9 @@ def _drop_outranked_variables(ctx: Any) -> None:
     may_read_stdin = "prompt" in values and values["prompts"] and not typed("prompts")
     if may_read_stdin and str(values["prompts"]) != "-" and _stdin_has_text():
         values["prompts"] = None
+    for name in ("lines", "prompt_format"):
+        if name in values and not values["prompts"] and not typed(name):
+            values[name] = None
 
 
 def _stdin_has_text() -> bool:

@@ -17,6 +17,7 @@ from specdec_cli._textfiles import read_text
 from specdec_cli.chat._messages import Message, listed
 from specdec_cli.config._prompt_set import Entry, entries_in
 from specdec_cli.config._settings import Request
+from specdec_cli.datasets._prompt_format import PromptFormat
 
 MAX_FILE_BYTES = 32 * 2**20
 MAX_PROMPTS = 50_000
@@ -50,31 +51,35 @@ class Prompt:
 
 
 def load_prompts(
-    path: Path | None, limit: int | None, reporter: Reporter | None = None
+    path: Path | None,
+    limit: int | None,
+    reporter: Reporter | None = None,
+    prompt_format: str | None = None,
 ) -> list[Prompt]:
     """At most `limit` prompts, spread over the categories and kept in the file's order.
 
     No path means the built-in suite: one prompt of each category, unless `limit` asks for more.
     """
     reporter = reporter or SilentReporter()
+    form = None if prompt_format is None else PromptFormat(prompt_format)
+    if path is None and form:
+        raise BadInput("--prompt-format needs --prompts, whose records it is filled from.")
     if path is None:
-        suite = (
-            resources.files("specdec_cli.evaluation.bench")
-            .joinpath("_suite.yaml")
-            .read_text("utf-8")
-        )
+        suite = resources.files(__package__).joinpath("_suite.yaml").read_text("utf-8")
         prompts = _parse(suite, "suite.yaml", reporter)
         limit = limit or len({prompt.category for prompt in prompts})
     else:
         text = read_text(path, limit=MAX_FILE_BYTES, what="prompt set")
-        prompts = _parse(text, str(path), reporter)
+        prompts = _parse(text, str(path), reporter, form)
     return _spread(prompts, limit)
 
 
-def _parse(text: str, name: str, reporter: Reporter) -> list[Prompt]:
+def _parse(
+    text: str, name: str, reporter: Reporter, form: PromptFormat | None = None
+) -> list[Prompt]:
     lines = (line[0] for line in re.finditer(r".+\n?|\n", text))
     unused: set[str] = set()
-    entries = islice(entries_in(lines, name, reporter, lenient=True), MAX_PROMPTS + 1)
+    entries = islice(entries_in(lines, name, reporter, form, lenient=True), MAX_PROMPTS + 1)
     prompts = [_prompt(entry, unused) for entry in entries]
     if len(prompts) > MAX_PROMPTS:
         raise BadInput(f"{name} holds more than the limit of {MAX_PROMPTS:,} prompts. Split it.")
