@@ -14,6 +14,7 @@ from specdec_cli.decoding._records import Round
 from specdec_cli.decoding._speedup import estimated_speedup
 from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.engine._engine import Engine
+from specdec_cli.engine._prediction import searched_part
 from specdec_cli.engine._strategy import seed_of
 
 
@@ -40,7 +41,10 @@ class Generation:
         self.rounds: list[Round] = []
         self.reasoning_tokens = 0  # Without the markers around the thought.
         self._undecided = 0  # The last tokens, whose text the reader still holds back.
-        self._prediction = prediction if request.speculates and request.lookup else ""
+        self._prediction = ""
+        if prediction and request.speculates and request.lookup:
+            longest = min(request.max_tokens, engine.files.context_limit)
+            self._prediction = searched_part(prediction, longest, engine.files.reporter)
 
     def steps(self, cancel: Event | None = None) -> Generator[Step, None, None]:
         """Raises `Cancelled` soon after `cancel` is set; `answer` and `stats` stay readable."""
