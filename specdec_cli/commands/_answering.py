@@ -8,6 +8,7 @@ from threading import Event
 from specdec_cli.config._settings import Request
 from specdec_cli.decoding._records import Round
 from specdec_cli.display.answer._stream import open_stream
+from specdec_cli.display.answer._summary import print_summary
 from specdec_cli.display.answer._trace import Trace
 from specdec_cli.engine._constraints import is_complete
 from specdec_cli.engine._generation import Generation, Step
@@ -50,6 +51,16 @@ def run_answer(
 def _without_thoughts(step: Step) -> Round:
     texts = ["".join(part.text for part in parts if part.kind == "content") for parts in step.parts]
     return replace(step.round, texts=tuple(texts))
+
+
+def print_stats(generation: Generation) -> None:
+    print_summary(
+        generation.stats,
+        generation.request,
+        seed=generation.request.seed,
+        bit_exact=generation.engine.models.bit_exact,
+        speedup=generation.estimated_speedup,
+    )
 
 
 def limit_reached(generation: Generation) -> str | None:

@@ -15,6 +15,7 @@ from specdec_cli.commands._serve import serve
 from specdec_cli.commands._tune import tune
 from specdec_cli.commands._verify import verify
 from specdec_cli.commands.chat._chat import chat
+from specdec_cli.commands.edit._edit import edit
 from specdec_cli.commands.generate._generate import generate
 from specdec_cli.commands.shell._parsing import StrictCommand
 
@@ -28,6 +29,7 @@ app = typer.Typer(
 for _command in (
     generate,
     chat,
+    edit,
     serve,
     bench,
     verify,

@@ -8,6 +8,7 @@ from specdec_cli.chat._messages import with_answer
 from specdec_cli.commands._answering import (
     failure_of,
     limit_reached,
+    print_stats,
     run_answer,
     with_thoughts_hidden_by_default,
 )
@@ -18,7 +19,6 @@ from specdec_cli.datasets._conversation import Conversation, set_system
 from specdec_cli.display._console import error_fields, print_json
 from specdec_cli.display.answer._explain import print_rejections, rejection_records
 from specdec_cli.display.answer._result import result_fields
-from specdec_cli.display.answer._summary import print_summary
 from specdec_cli.engine._constraints import check_constraint
 from specdec_cli.engine._defaults import with_model_defaults
 from specdec_cli.engine._engine import open_engine, room_for
@@ -90,10 +90,4 @@ def _report(job: Job, generation: Generation) -> None:
     if job.explain:
         print_rejections(rejection_records(generation.rounds, engine.files.tokenizer.label))
     if not job.output.quiet:
-        print_summary(
-            generation.stats,
-            request,
-            seed=request.seed,
-            bit_exact=engine.models.bit_exact,
-            speedup=generation.estimated_speedup,
-        )
+        print_stats(generation)

@@ -1,0 +1,96 @@
+"""Shows a file to the model in a code fence, and finds the new file in the model's answer."""
+
+import difflib
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from specdec_cli._errors import CheckFailed
+
+_FENCE = re.compile(r"(?P<mark>`{3,}|~{3,})(?P<info>[^`]*)")
+_MARKDOWN = ("md", "markdown")
+Fences = dict[int, re.Match[str]]  # By line.
+
+
+class Rewritten(NamedTuple):
+    text: str
+    remarks: str = ""  # What the model wrote around the fence.
+
+
+def question(path: Path, text: str, instruction: str) -> str:
+    """The file comes first, so that another instruction for it finds it in the cache."""
+    fence = _fence_for(text)
+    name = path.name.encode(errors="replace").decode()
+    block = f"{fence}{Path(name).suffix[1:]}\n{text}\n{fence}"
+    return (
+        f"This is the file {name}:\n\n{block}\n\n{instruction.strip()}\n\n"
+        "Reply with the whole file as it should be now, in one code block, and with nothing else. "
+        "Copy every line that needs no change exactly as it is."
+    )
+
+
+def file_in(answer: str, original: str) -> Rewritten:
+    """Take off a fence around the file. Fences that are part of the file stay."""
+    lines, old = answer.strip("\n").split("\n"), original.split("\n")
+    fences = _fences(lines)
+    if not fences or _is_bare(lines, old):
+        return Rewritten(answer)
+    start, ends = min(fences), _closings(fences)
+    if not ends:
+        raise CheckFailed("The answer ends inside its code block, so it may be incomplete.")
+    end = ends[-1]
+    if fences[start]["info"] not in _MARKDOWN:  # A later block may be an example of the file's use.
+        end = max(reversed(ends), key=lambda end: _likeness(lines[start + 1 : end], old))
+    remarks = "\n".join([*lines[:start], *lines[end + 1 :]]).strip()
+    return Rewritten("\n".join(lines[start + 1 : end]), remarks)
+
+
+def _is_bare(lines: list[str], old: list[str]) -> bool:
+    """Return whether the answer's first fence belongs to the file."""
+    fences, own = _fences(lines), _fences(old)
+    start = min(fences)
+    if own and fences[start]["mark"] == _fence_for("\n".join(old)):
+        return False
+    if fences[start]["info"] in _MARKDOWN and lines[start] not in old:
+        return False
+    if start == 0:  # Either the file begins with a block, or the answer is wrapped.
+        rest = lines[min(_closings(fences), default=len(lines)) + 1 :]
+        return (0 in own and len(fences) <= len(own)) or (not own and _likeness(rest, old) > 0.5)
+    opening = old[: min(own, default=len(old))]
+    if _likeness(lines[:start], opening[:start]) > 0.5:
+        return True
+    return len(fences) <= len(own)
+
+
+def _closings(fences: Fences) -> list[int]:
+    """Return the lines that could close the first fence, and leave whole blocks inside it."""
+    (_, opening), *others = fences.items()
+    found, inner = [], None
+    for line, fence in others:
+        if inner:
+            inner = None if _closes(fence, inner) else inner
+            continue
+        if _closes(fence, opening):
+            found.append(line)
+        inner = fence
+    # The file's own fences may not pair up.
+    return found or [
+        line for line, fence in others if len(opening["mark"]) > 3 and _closes(fence, opening)
+    ]
+
+
+def _closes(fence: re.Match[str], opening: re.Match[str]) -> bool:
+    return fence["mark"].startswith(opening["mark"]) and not fence["info"].strip()
+
+
+def _fences(lines: list[str]) -> Fences:
+    return {at: found for at, line in enumerate(lines) if (found := _FENCE.fullmatch(line))}
+
+
+def _fence_for(text: str) -> str:
+    return "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+
+
+def _likeness(lines: list[str], old: list[str]) -> float:
+    words, old_words = " ".join(lines).split(), " ".join(old).split()
+    return difflib.SequenceMatcher(None, words, old_words).quick_ratio() if words else 0.0
