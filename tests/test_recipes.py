@@ -21,7 +21,7 @@ NOTES = "Ada and Alan met on 3 May to plan the garden.\n"
 CHECKS = {
     "Ask about a file": ({}, 'test -n "$(ls "$SPECDEC_HOME/prompts")"'),
     "Follow up": ({}, "jq -e '.messages | length == 4' talk.json"),
-    "Edit a file": ({"MAX_TOKENS": 200}, "test ! -e new.txt && grep -q Ada notes.txt"),
+    "Edit a file": ({"MAX_TOKENS": 200}, "grep -q Ada notes.txt && ! grep -q '```' notes.txt"),
     "Many prompts": ({}, 'jq -se \'map(.id) == ["a", "b"]\' answers.jsonl'),
     "JSON into jq": ({"MAX_TOKENS": 100}, "true"),
     "An editor, or any OpenAI client": ({}, "true"),

@@ -79,7 +79,7 @@ def generate(
 
     Examples:
       specdec generate "Why is the sky blue?"
-      specdec generate "Fix the typos." -f notes.txt --predict notes.txt --strict
+      specdec generate "What is this about?" -f notes.txt
       specdec generate --prompts questions.csv --output answers.jsonl
       specdec generate "And then?" --session story.json
       specdec generate "Tell a story." -m model.gguf -md small.gguf --temp 0.7
