@@ -15,8 +15,8 @@ def doctor(*, models: ModelOptions, draft: Draft = None, output: OutputOptions) 
       specdec doctor --profile smollm2
     """
     from specdec_cli.commands._settings import settings_from
+    from specdec_cli.display._checkup import print_checkup
     from specdec_cli.display._console import ConsoleReporter, print_json
-    from specdec_cli.display._inventory import print_checkup
     from specdec_cli.engine._checkup import check_machine, check_models
     from specdec_cli.engine._placement import place_models
 

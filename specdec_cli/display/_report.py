@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from specdec_cli.display._inventory import machine_facts, pair_facts
+from specdec_cli.display._checkup import machine_facts, pair_facts
 from specdec_cli.display._markdown import document, escaped, fact_list, table
 from specdec_cli.display._private import Scrub
 from specdec_cli.display.bench._exports import as_markdown
@@ -16,7 +16,7 @@ from specdec_cli.evaluation.bench._report import Report
 
 def machine_section(checkup: Mapping[str, Any], scrub: Scrub) -> str:
     system = f"{platform.system()} {platform.machine()}, Python {platform.python_version()}"
-    facts = [("System", system), *machine_facts(checkup)]
+    facts = [("System", system), *machine_facts(checkup), ("Build", checkup["build"]["features"])]
     return document(["# specdec report", "## specdec doctor", _scrubbed(facts, scrub)])
 
 

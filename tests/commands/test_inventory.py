@@ -39,7 +39,11 @@ def test_doctor_describes_a_pair(specdec, pair, tiny_target, tiny_draft):
         found["memory"]["weights_bytes"] == tiny_target.stat().st_size + tiny_draft.stat().st_size
     )
     assert list(found["cost_curve"])[-1] == str(found["widths"][-1])
-    assert "Cost of one call" in specdec("doctor", *pair)[0]
+    text = specdec("doctor", *pair, env={"COLUMNS": "80"})[0]
+    assert max(map(len, text.splitlines())) <= 80
+    sentences = " ".join(text.split())
+    assert "Guesses never change the answer" in sentences and "Checking 4 tokens" in sentences
+    assert "= 1" not in text  # llama.cpp's raw flags are for --json and the report.
 
 
 def test_models_lists_a_download_and_removes_it(specdec, hub, tiny_target, specdec_home):

@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 from specdec_cli._errors import BadInput, CheckFailed
 from specdec_cli.commands import _report
 from specdec_cli.commands._app import app
+from specdec_cli.decoding._acceptance import Exact, Judgement
 from specdec_cli.display._private import scrubber
 from tests.support.tiny_models import write_tiny_model
 
@@ -30,14 +31,28 @@ def test_it_holds_all_three_parts_and_no_folder(report, tmp_path):
     assert "Private" not in result.stdout and "pytest" not in result.stdout
 
 
-def test_a_slow_model_gets_less_to_do_and_a_difference_fails(report, monkeypatch):
+def test_a_slow_model_gets_less_to_do(report, monkeypatch):
     monkeypatch.setattr(_report, "_VERIFY_SECONDS", 0)
     monkeypatch.setattr(_report, "_BENCH_SECONDS", -1)
-    monkeypatch.setattr("specdec_cli.display._verification.failure_text", lambda *given: "Parted.")
-    result = report("--json")
+    printed = json.loads(report("--json").stdout)
+    assert printed["passed"] is True
+    assert all(part in printed["markdown"] for part in ("64 tokens", "1 of 2 measurements"))
+
+
+def test_a_fault_in_the_engine_is_found_by_both_verify_and_bench(report, tmp_path, monkeypatch):
+    judge = Exact.judge
+
+    def keeps_every_guess(self, logits, history, guess):
+        return Judgement(guess.token) if guess else judge(self, logits, history, guess)
+
+    monkeypatch.setattr(Exact, "judge", keeps_every_guess)
+    profile = tmp_path / "always.yaml"
+    profile.write_text("draft_tokens: 3")
+    draft = write_tiny_model(tmp_path / "poor.gguf", noise=1.0)
+    result = report("--json", "--profile", profile, "--draft", draft)
     printed = json.loads(result.stdout)
     assert isinstance(result.exception, CheckFailed) and printed["passed"] is False
-    for part in ("64 tokens compared", "1 of 2 measurements", "## Failed\n\nParted."):
+    for part in ("**Different:**", "| NO |", "**Failed** `identical`", "a bug in specdec"):
         assert part in printed["markdown"]
 
 

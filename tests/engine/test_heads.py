@@ -13,7 +13,7 @@ from specdec_cli._reporter import SilentReporter
 from specdec_cli.backend._context import Context
 from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._statistics import Statistics
-from specdec_cli.display._inventory import pair_facts
+from specdec_cli.display._checkup import pair_facts
 from specdec_cli.engine._checkup import check_models
 from specdec_cli.engine._defaults import with_model_defaults
 from specdec_cli.engine._engine import open_engine
