@@ -23,9 +23,8 @@ def question(path: Path, text: str, instruction: str) -> str:
     name = path.name.encode(errors="replace").decode()
     block = f"{fence}{Path(name).suffix[1:]}\n{text}\n{fence}"
     return (
-        f"This is the file {name}:\n\n{block}\n\n{instruction.strip()}\n\n"
-        "Reply with the whole file as it should be now, in one code block, and with nothing else. "
-        "Copy every line that needs no change exactly as it is."
+        f"This is the file {name}:\n\n{block}\n\n{instruction.strip()}\n"
+        "Change nothing else. Reply with only the whole edited file, in one code block."
     )
 
 
