@@ -60,13 +60,16 @@ class _PlainText:
     def __init__(self) -> None:
         self._on_terminal = sys.stdout.isatty()
         self._last = ""
+        self._cut_off = False
 
     def show(self, finished: Round, stats: Statistics, /) -> None:
         if text := "".join(finished.texts):
             self._write(text)
+        self._cut_off = finished.finish_reason in ("length", "context")
 
     def close(self, *, complete: bool) -> None:
-        if self._last != "\n" and (complete or self._last):
+        # An empty answer is a blank line, but an answer that never began is nothing.
+        if self._last != "\n" and (self._last or (complete and not self._cut_off)):
             self._write("\n")
 
     def _write(self, text: str) -> None:
