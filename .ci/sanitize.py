@@ -33,7 +33,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         library = Path(scratch, _build.LIBRARY.name)
         try:
-            _build.build(library, [*WARNINGS, *SANITIZERS])
+            _build.build(library, [*WARNINGS, *SANITIZERS, "-DQUICK_TO_COMPILE"])
         except _build.BuildFailed as error:
             return str(error)
         command = [sys.executable, "-c", TESTS, library, *SELECTION, *sys.argv[1:]]

@@ -1,5 +1,7 @@
 """Where the native kernels cannot run, or cannot run everything."""
 
+import platform
+
 import pytest
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
@@ -54,9 +56,24 @@ def test_the_reference_code_runs_only_when_it_is_asked_for(model, monkeypatch):
     assert doctor(model, kernels="native")["kernels"] == "native"
 
 
-def test_an_instruction_set_that_is_not_there_is_refused(model, monkeypatch):
-    monkeypatch.setenv("SPECDEC_ISA", "mmx")
-    with pytest.raises(BadInput, match=r"SPECDEC_ISA is mmx.*scalar"):
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("mmx", "specdec has no kernels for it"),
+        ("amx", "specdec has no kernels for it"),
+        ("neon" if platform.machine() == "x86_64" else "avx2", "the compiler .* could not make it"),
+    ],
+)
+def test_an_instruction_set_that_is_not_there_is_refused(model, monkeypatch, name, cause):
+    monkeypatch.setenv("SPECDEC_ISA", name)
+    with pytest.raises(BadInput, match=f"SPECDEC_ISA is {name}, but {cause}.*one of:.*scalar"):
+        doctor(model, kernels="native")
+
+
+def test_an_instruction_set_that_the_processor_lacks_is_refused(model, monkeypatch):
+    monkeypatch.setattr(_library, "runnable", lambda: ["avx2"])
+    monkeypatch.setenv("SPECDEC_ISA", "scalar")
+    with pytest.raises(BadInput, match=r"this processor lacks it.*one of: avx2"):
         doctor(model, kernels="native")
 
 

@@ -5,6 +5,7 @@ import os
 import platform
 import shlex
 import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,11 +24,17 @@ COMPILER_ADVICE = (
 )
 
 # Fusing a multiplication with an addition must be our choice, or the bits would be the compiler's.
-_FLAGS = ("-std=c++17", "-O2", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing")
+FLAGS = ("-std=c++17", "-O2", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing")
 _QUIET_EXPORTS = ("-fvisibility=hidden", "-fvisibility-inlines-hidden")
-_AVX2 = ("-mavx2", "-mfma", "-mf16c")
-_AVX512 = (*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl", "-mavx512dq", "-mavx512vnni")
-_X86_SOURCES = {"isa/avx2.cpp": _AVX2, "isa/avx512.cpp": _AVX512}
+_AVX2 = "-mavx2 -mfma -mf16c"
+# Fastest first. Each is isa/NAME.cpp, with the macro of its architecture and its compiler flags.
+INSTRUCTION_SETS = {
+    "avx512": ("__x86_64__", f"{_AVX2} -mavx512f -mavx512bw -mavx512vl -mavx512dq -mavx512vnni"),
+    "avxvnni": ("__x86_64__", f"{_AVX2} -mavxvnni"),
+    "avx2": ("__x86_64__", _AVX2),
+    "neon": ("__aarch64__", "-march=armv8.2-a+dotprod"),
+    "scalar": ("__cplusplus", ""),
+}
 
 
 class BuildFailed(Exception):
@@ -42,16 +49,22 @@ def sources_digest() -> str:
     return digest.hexdigest()[:16]
 
 
+def compiler_command() -> list[str]:
+    # On a Mac that runs Python under Rosetta, the compiler's own default may be the other one.
+    architecture = ["-arch", platform.machine()] if sys.platform == "darwin" else []
+    return [*shlex.split(os.environ.get("CXX") or "c++"), *architecture, *FLAGS]
+
+
 def build(library: Path, more_flags: Sequence[str] = ()) -> None:
-    compiler = [*shlex.split(os.environ.get("CXX") or "c++"), *_FLAGS, *_QUIET_EXPORTS, *more_flags]
+    compiler = [*compiler_command(), *_QUIET_EXPORTS, *more_flags]
     # The linker keeps the first copy of an inline function, so the plainest code comes first.
     sources: dict[str, Sequence[str]] = {
         str(path.relative_to(FOLDER)): () for path in sorted(FOLDER.glob("graph/*.cpp"))
     }
     sources["graph/seam.cpp"] = [f'-DSOURCES_DIGEST="{sources_digest()}"']
-    sources["isa/scalar.cpp"] = ()
-    if platform.machine().lower() in ("x86_64", "amd64"):
-        sources |= _X86_SOURCES
+    for name, (architecture, flags) in reversed(INSTRUCTION_SETS.items()):
+        if _can_target([*compiler, *flags.split()], architecture):
+            sources[f"isa/{name}.cpp"] = flags.split()
 
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = [str(Path(scratch, f"{number}.o")) for number in range(len(sources))]
@@ -64,9 +77,17 @@ def build(library: Path, more_flags: Sequence[str] = ()) -> None:
         _run([*compiler, "-shared", *objects, "-o", str(library.absolute())])
 
 
-def _run(command: Sequence[str]) -> None:
+def _can_target(compiler: Sequence[str], architecture: str) -> bool:
+    """False for another architecture, and for a compiler that is too old for its flags."""
     try:
-        subprocess.run(command, cwd=FOLDER, check=True, capture_output=True, text=True)
+        return architecture in _run([*compiler, "-dM", "-E", "-x", "c++", os.devnull]).split()
+    except BuildFailed:
+        return False
+
+
+def _run(command: Sequence[str]) -> str:
+    try:
+        return subprocess.check_output(command, cwd=FOLDER, stderr=subprocess.PIPE, text=True)
     except OSError as error:
         raise BuildFailed(
             f"the C++ compiler {command[0]} did not start: {error.strerror}"

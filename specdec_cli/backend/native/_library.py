@@ -7,13 +7,13 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from ctypes import c_bool, c_char_p, c_int32, c_size_t, c_void_p
+from typing import Any, cast
 
 from specdec_cli._errors import BadInput
 from specdec_cli.backend import _library
 from specdec_cli.backend._cores import available_memory
 from specdec_cli.backend.native import _build
 
-INSTRUCTION_SETS = ("avx512", "avx2", "scalar")  # Fastest first.
 _COPY_SHARE_OF_FREE = 0.7
 _CACHED_BYTES = 16 << 20  # A smaller draft does not wait for memory, so fewer bits gain nothing.
 _VARIABLE = "SPECDEC_ISA"
@@ -34,8 +34,7 @@ _GGML_FUNCTIONS = (
 _SIGNATURES = {  # The result, then the arguments.
     "sources": (c_char_p,),
     "attach": (c_bool, c_void_p),
-    "kernels": (c_void_p, c_char_p),
-    "open": (c_void_p, c_char_p, c_size_t, c_bool, c_bool),
+    "open": (c_void_p, c_void_p, c_size_t, c_bool, c_bool),
     "close": (None, c_void_p),
     "use": (None, c_void_p),
     "recall": (None, c_void_p, c_void_p, c_size_t),
@@ -60,14 +59,22 @@ def problem() -> str | None:
 
 
 def runnable() -> list[str]:
-    return [name for name in INSTRUCTION_SETS if _loaded().specdec_kernels(name.encode())]
+    """The instruction sets that this build has and this processor runs, fastest first."""
+    return [name for name in _build.INSTRUCTION_SETS if _kernels(name)]
 
 
 def instruction_set() -> str:
     asked = os.environ.get(_VARIABLE, "").strip().lower()
-    if asked and asked not in runnable():
-        raise BadInput(f"{_VARIABLE} is {asked}, but this processor has: {', '.join(runnable())}.")
-    return asked or runnable()[0]
+    if not asked or asked in runnable():
+        return asked or runnable()[0]
+    if asked not in _build.INSTRUCTION_SETS:
+        cause = "specdec has no kernels for it"
+    elif _finder(asked):
+        cause = "this processor lacks it"
+    else:
+        cause = "the compiler that built specdec could not make it for this machine"
+    usable = ", ".join(runnable())
+    raise BadInput(f"{_VARIABLE} is {asked}, but {cause}. Unset it, or use one of: {usable}.")
 
 
 def identity() -> tuple[str, str]:
@@ -86,8 +93,8 @@ class NativeModel:
     """
 
     def __init__(self, copy_bytes: int, *, requantize: bool = False, trim: bool = False) -> None:
-        name = instruction_set().encode()
-        self._handle = _loaded().specdec_open(name, copy_bytes, requantize, trim)
+        kernels = _kernels(instruction_set())
+        self._handle = _loaded().specdec_open(kernels, copy_bytes, requantize, trim)
         self.must_repack = copy_bytes > 0  # The first call does so.
 
     @contextmanager
@@ -138,6 +145,18 @@ def computed_by(model: NativeModel | None) -> Iterator[None]:
         else:
             with model.computing():
                 yield
+
+
+def _finder(name: str) -> Any:
+    return getattr(_loaded(), f"specdec_kernels_{name}", None)
+
+
+def _kernels(name: str) -> int | None:
+    """The address of an instruction set's kernels, if they can run here."""
+    if not (find := _finder(name)):
+        return None
+    find.restype = c_void_p
+    return cast(int | None, find())
 
 
 @functools.cache

@@ -4,13 +4,15 @@
 #include <cstddef>
 #include <cstdint>
 
-#ifdef __SANITIZE_ADDRESS__  // Checks in every copy of a loop would take minutes to compile.
+#ifdef QUICK_TO_COMPILE  // For checks. With sanitizers, every copy of a loop would take minutes.
 #define UNROLLED
 #define INLINED inline
 #else
 #define UNROLLED _Pragma("GCC unroll 32")
 #define INLINED inline __attribute__((always_inline))
 #endif
+
+#define EXPORTED extern "C" __attribute__((visibility("default")))
 
 namespace specdec {
 
@@ -103,9 +105,5 @@ struct Kernels {
     const Product* (*product)(Type type);  // Null for a format that is not covered.
     void (*attend)(const Attention& attention);
 };
-
-extern const Kernels SCALAR;
-extern const Kernels AVX2;
-extern const Kernels AVX512;
 
 }  // namespace specdec

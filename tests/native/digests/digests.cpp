@@ -11,6 +11,7 @@
 #include <cmath>
 #include <cstdio>
 #include <cstring>
+#include <string>
 #include <vector>
 
 #include "kernels.h"
@@ -248,9 +249,8 @@ int main(int count, char** arguments) {
         std::fprintf(stderr, "%s\n", count == 3 ? dlerror() : "digests LIBRARY INSTRUCTION_SET");
         return 2;
     }
-    using Find = const Kernels* (*)(const char* instruction_set);
-    const Kernels* kernels =
-        reinterpret_cast<Find>(dlsym(library, "specdec_kernels"))(arguments[2]);
+    void* find = dlsym(library, (std::string("specdec_kernels_") + arguments[2]).c_str());
+    const Kernels* kernels = find ? reinterpret_cast<const Kernels* (*)()>(find)() : nullptr;
     if (!kernels) return NOT_ON_THIS_PROCESSOR;
     for (const Format& format : FORMATS) print_product(*kernels, format);
     for (const Variant& variant : variants()) print_attention(*kernels, variant);

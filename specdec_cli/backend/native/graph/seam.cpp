@@ -8,8 +8,6 @@
 
 #include "graph/nodes.h"
 
-#define EXPORTED extern "C" __attribute__((visibility("default")))
-
 namespace specdec {
 namespace {
 
@@ -107,19 +105,6 @@ struct Offer : ggml::Extension {
 Offer offer;
 ggml::BufferType entry = {{}, nullptr, &offer};
 
-const Kernels* kernels_named(std::string_view name) {
-#ifdef __x86_64__
-    const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    if (name == "avx2" && avx2) return &AVX2;
-    if (name == "avx512" && avx2 && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vnni")) {
-        return &AVX512;
-    }
-#endif
-    return name == "scalar" ? &SCALAR : nullptr;
-}
-
 }  // namespace
 
 EXPORTED const char* specdec_sources() { return SOURCES_DIGEST; }
@@ -133,15 +118,9 @@ EXPORTED bool specdec_attach(const ggml::Functions* functions) {
     return true;
 }
 
-// Null if this processor cannot run the instruction set.
-EXPORTED const void* specdec_kernels(const char* instruction_set) {
-    return kernels_named(instruction_set);
-}
-
 // The last two change the logits, so they are for drafts.
-EXPORTED void* specdec_open(const char* instruction_set, size_t copy_bytes, bool requantize,
-                            bool trim) {
-    return new Model(*kernels_named(instruction_set), copy_bytes, requantize, trim);
+EXPORTED void* specdec_open(const void* kernels, size_t copy_bytes, bool requantize, bool trim) {
+    return new Model(*static_cast<const Kernels*>(kernels), copy_bytes, requantize, trim);
 }
 
 EXPORTED void specdec_close(void* model) { delete static_cast<Model*>(model); }

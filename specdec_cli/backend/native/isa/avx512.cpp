@@ -53,11 +53,13 @@ inline void transpose(const char* first, size_t stride, Words* out) {
 template <int OFFSET, bool WIDE>
 struct Dot {
     using Weights = Words;
+    static constexpr bool STARTS = OFFSET;
     static Weights weights(Words bytes) { return bytes; }
     static int32_t start(int first_sum, int last_sum) { return -OFFSET * (first_sum + last_sum); }
-    static Words add(Words sum, Weights bytes, Words inputs) {
+    static Words add(Words sum, Weights bytes, const int8_t* inputs, int word) {
+        const __m512i four = _mm512_set1_epi32(word_of(inputs, word));
         // With the intrinsic, GCC copies the sum to another register and back at every step.
-        asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(bytes), "v"(inputs));
+        asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(bytes), "v"(four));
         return sum;
     }
     static Floats finish(Words sum) { return to_floats(sum); }
@@ -68,4 +70,4 @@ struct Dot {
 
 #include "kernel/all.h"
 
-const specdec::Kernels specdec::AVX512 = {product_for, attend};
+KERNELS_IF(avx512, HAS("avx512bw") && HAS("avx512vl") && HAS("avx512dq") && HAS("avx512vnni"))

@@ -1,5 +1,5 @@
-// The portable reference, with one lane. It also defines what an instruction set must provide:
-// a NEON file would be this one with four lanes, listed in _build.py and graph/seam.cpp.
+// The portable reference, with one lane. It also defines what an instruction set must provide.
+// Another one is a file like this, and a row in the table of _build.py.
 #include <cmath>
 #include <cstring>
 
@@ -71,13 +71,11 @@ inline float round_inputs(const float* values, int8_t* rounded, int sums[2][2]) 
 template <int OFFSET, bool WIDE>
 struct Dot {
     using Weights = Words;
+    static constexpr bool STARTS = OFFSET;  // Whether a sum begins at `start`, or at zero.
     static Weights weights(Words bytes) { return bytes; }
     static int32_t start(int first_sum, int last_sum) { return -OFFSET * (first_sum + last_sum); }
-    static Words add(Words sum, Weights bytes, Words inputs) {
-        for (int shift = 0; shift < 32; shift += 8) {
-            sum +=
-                (bytes >> shift & 255) * static_cast<Words>(static_cast<int8_t>(inputs >> shift));
-        }
+    static Words add(Words sum, Weights bytes, const int8_t* inputs, int word) {
+        for (int i = 0; i < 4; i++) sum += (bytes >> 8 * i & 255) * inputs[4 * word + i];
         return sum;
     }
     static Floats finish(Words sum) { return to_floats(sum); }
@@ -88,4 +86,4 @@ struct Dot {
 
 #include "kernel/all.h"
 
-const specdec::Kernels specdec::SCALAR = {product_for, attend};
+KERNELS_IF(scalar, true)

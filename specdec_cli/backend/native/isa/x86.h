@@ -1,4 +1,4 @@
-// What AVX2 and AVX-512 do alike. isa/scalar.cpp says what each function is for.
+// What all of x86 does alike. isa/scalar.cpp says what each function is for.
 #pragma once
 
 // GCC 12 warns about the undefined vectors in its own headers.
@@ -10,13 +10,23 @@
 #include <immintrin.h>
 #pragma GCC diagnostic pop
 
+#include <cstring>
+
 #include "kernels.h"
+
+#define HAS __builtin_cpu_supports
 
 namespace specdec {
 namespace {
 
 inline __m128i load_128(const void* from) {
     return _mm_loadu_si128(static_cast<const __m128i*>(from));
+}
+
+inline int32_t word_of(const int8_t* bytes, int word) {
+    int32_t found;
+    std::memcpy(&found, bytes + 4 * word, sizeof found);
+    return found;
 }
 
 inline float round_inputs(const float* values, int8_t* rounded, int sums[2][2]) {

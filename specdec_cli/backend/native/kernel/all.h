@@ -30,5 +30,21 @@ const Product* product_for(Type type) {
     return nullptr;
 }
 
+constexpr Kernels KERNELS = {product_for, attend};
+
 }  // namespace
 }  // namespace specdec
+
+// The test for a processor's instructions must not use them itself.
+#ifdef __x86_64__
+#define ON_ANY_PROCESSOR __attribute__((target("no-sse3")))
+#else
+#define ON_ANY_PROCESSOR
+#endif
+
+// Exports `specdec_kernels_NAME`, which returns null on a processor that cannot run them.
+#define KERNELS_IF(NAME, RUNS)                                       \
+    EXPORTED ON_ANY_PROCESSOR const void* specdec_kernels_##NAME() { \
+        using namespace specdec;                                     \
+        return (RUNS) ? &KERNELS : nullptr;                          \
+    }

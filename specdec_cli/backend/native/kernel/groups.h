@@ -44,14 +44,14 @@ struct ByteGroup {
         UNROLLED for (int part = 0; part < PARTS; part++) {
             Words sums[TOKENS][JOINT_PANELS];
             UNROLLED for (int t = 0; t < TOKENS; t++) {
-                const Words start = OFFSET ? broadcast(inputs[t].starts + part) : Words{};
+                const Words start = Sums::STARTS ? broadcast(inputs[t].starts + part) : Words{};
                 UNROLLED for (int p = 0; p < JOINT_PANELS; p++) sums[t][p] = start;
             }
             UNROLLED for (int word = part * 8 / PARTS; word < (part + 1) * 8 / PARTS; word++) {
                 UNROLLED for (int t = 0; t < TOKENS; t++) {
-                    const Words four = broadcast(inputs[t].bytes + 4 * word);
                     UNROLLED for (int p = 0; p < JOINT_PANELS; p++) {
-                        sums[t][p] = Sums::add(sums[t][p], groups[p].weights[word], four);
+                        sums[t][p] =
+                            Sums::add(sums[t][p], groups[p].weights[word], inputs[t].bytes, word);
                     }
                 }
             }
