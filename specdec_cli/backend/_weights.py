@@ -3,13 +3,14 @@
 import ctypes
 import functools
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
 from specdec_cli._errors import BadInput, EnvironmentFailure, SpecdecError
 from specdec_cli._reporter import Reporter
-from specdec_cli.backend import _library
+from specdec_cli.backend import _amx, _library
 from specdec_cli.backend._library import llama
 from specdec_cli.backend.native._library import NativeModel, native_model
 from specdec_cli.backend.placement._devices import Placement
@@ -40,6 +41,8 @@ class ModelFile(Protocol):
     @property
     def trained_context(self) -> int: ...
     @property
+    def tensors(self) -> Mapping[str, int]: ...
+    @property
     def tensor_bytes(self) -> Mapping[str, int]: ...
     @property
     def architecture(self) -> str: ...
@@ -67,6 +70,15 @@ class Weights:
         self._loaded: dict[bool, int] = {}
         self._native: NativeModel | None = None
 
+    @property
+    def has_experts(self) -> bool:
+        return any(re.search(EXPERT_TENSORS, name) for name in self.file.tensors)
+
+    def sliding_window(self, repack: bool) -> int:
+        """Returns the length of the attention window, or 0 if no text can outgrow one."""
+        window = int(llama.llama_model_n_swa(self.handle(repack)))
+        return window if window < self.file.trained_context else 0
+
     def handle(self, repack: bool) -> int:
         """`repack` lets llama.cpp rearrange quantized tensors for its faster CPU kernels."""
         if repack not in self._loaded:
@@ -75,7 +87,7 @@ class Weights:
         return self._loaded[repack]
 
     def native(self) -> NativeModel:
-        """The native kernels for `handle(repack=False)`."""
+        """Returns the native kernels for `handle(repack=False)`."""
         if not self._native:
             self._native = native_model(self.file.size_bytes, mapped=self.mapped, draft=self.draft)
         return self._native
@@ -93,7 +105,7 @@ class Weights:
             self.unload(repack)
 
     def failure(self, doing: str) -> SpecdecError:
-        """The error for what llama.cpp has just logged."""
+        """Returns the error for what llama.cpp has just logged."""
         reason = _library.recent_errors()
         if not any(word in reason.lower() for word in _MEMORY_WORDS):
             return BadInput(f"llama.cpp could not {doing} {self.file.path}: {reason}")
@@ -119,6 +131,17 @@ class Weights:
             overrides[0] = _TensorOverride(pattern.encode(), cpu)
         return overrides
 
+    def _would_crash_in_amx(self) -> bool:
+        """llama.cpp uses the AMX tiles only for quantized tensors that it has repacked."""
+        sizes = self.file.tensor_bytes
+        quantized = any(sizes[name] < 2 * values for name, values in self.file.tensors.items())
+        if not (quantized and (problem := _amx.problem())):
+            return False
+        self.reporter.notice(
+            f"{self.file.name} runs without llama.cpp's repacked weights. {problem}"
+        )
+        return True
+
     def _load(self, repack: bool) -> int:
         _library.load()
         handles = [device.handle for device in self.placement.devices]
@@ -129,7 +152,7 @@ class Weights:
         params.tensor_buft_overrides = ctypes.addressof(self._overrides)
         if split := self.placement.split:
             params.tensor_split = (ctypes.c_float * llama.llama_max_devices())(*split)
-        params.use_extra_bufts = repack
+        params.use_extra_bufts = repack and not self._would_crash_in_amx()
         params.load_mtp = self.with_head
         if not self.mapped:
             params.load_mode = llama.LLAMA_LOAD_MODE_NONE
