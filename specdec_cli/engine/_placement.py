@@ -1,7 +1,7 @@
 """Where the target and the drafts run.
 
-The target's place decides its bits. So it is kept from run to run while it fits, whichever draft
-comes with it, and the drafts take what is left.
+The target's logits depend on its placement. So that is stored and kept while it fits, whichever
+draft comes with it, and the drafts take the memory that is left.
 """
 
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from specdec_cli._reporter import Reporter
 from specdec_cli.backend._decisions import Decision
-from specdec_cli.backend.calibration._probe import LONGEST_CONTEXT
+from specdec_cli.backend.calibration._probe import gpu_probe_context
 from specdec_cli.backend.placement import _devices
 from specdec_cli.backend.placement._devices import Device, Placement
 from specdec_cli.backend.placement._fit import Layout, fit, taken
@@ -28,6 +28,7 @@ _LARGEST_SHARE = 1 / 8  # Of a small device, for each of those two.
 class _Choice:
     layout: Layout
     draft_bytes: int
+    plain_attention: bool = False  # The probe found flash attention not to be exact here.
 
 
 def place_models(options: LoadOptions, reporter: Reporter) -> tuple[Placement, Placement]:
@@ -47,19 +48,27 @@ def place_models(options: LoadOptions, reporter: Reporter) -> tuple[Placement, P
 
 
 class Fitter:
-    """Narrows what `place_models` gave to the free memory, for a text of `room` tokens at least."""
+    """Cuts `place_models`' placements down to the free memory, for `room` tokens at least."""
 
     def __init__(self, options: LoadOptions, room: int, reporter: Reporter) -> None:
         self._options, self._reporter = options, reporter
-        self._context = max(options.ctx or max(room, _USUAL_CONTEXT), LONGEST_CONTEXT)
+        self._context = max(options.ctx or max(room, _USUAL_CONTEXT), gpu_probe_context())
         self._taken: dict[Device, int] = {}
+        self.assumed_flash_attention = False  # Whether the last fit of a target rests on that.
 
-    def target(self, file: Header, placement: Placement, drafts: Sequence[Header]) -> Placement:
+    def target(
+        self,
+        file: Header,
+        placement: Placement,
+        drafts: Sequence[Header],
+        *,
+        plain_attention: bool = False,
+    ) -> Placement:
+        """With `plain_attention`, this fit and later ones leave room for its larger buffer."""
         devices, options = placement.devices, self._options
         if not devices:
             return placement
-        flash_attention = not options.kernels.startswith("padded")
-        model = footprint(file, self._context, flash_attention=flash_attention)
+        model = footprint(file, self._context)
         layers = None if options.gpu_layers == "auto" else options.gpu_layers
         experts = self._cpu_experts(file, model)
         if not _report_memory(devices) or (layers is not None and len(devices) == 1):
@@ -70,7 +79,11 @@ class Fitter:
         before = decision.read()
         if before and not _is_sound(before.layout, model, len(devices)):
             before = None
+        plain_attention |= bool(before and before.plain_attention)
+        self.assumed_flash_attention = not (plain_attention or options.kernels.startswith("padded"))
+        model = footprint(file, self._context, flash_attention=self.assumed_flash_attention)
         choice = self._choose(model, devices, layers, experts, drafts, before)
+        choice = replace(choice, plain_attention=plain_attention)
         placed = _placed(devices, choice.layout)
         could_move = placed.split or not choice.layout.is_whole(experts)
         if choice != before and not decision.write(choice) and could_move:
@@ -89,14 +102,14 @@ class Fitter:
             )
         if before and before.layout != choice.layout:
             self._reporter.notice(
-                f"The free memory or the context has changed, so {file.name} moves from "
+                f"The memory that is free or needed has changed, so {file.name} moves from "
                 f"{_placed(devices, before.layout)} to {placed}. Its tokens may differ from "
                 "those of earlier runs."
             )
         return placed
 
     def drafts(self, files: Sequence[Header], placement: Placement) -> Placement:
-        """After `target`. Drafts share one placement, and may use half of the margin."""
+        """Places the drafts together in what `target` has left, and in half of the margin."""
         devices = placement.devices
         if not (files and _report_memory(devices)) or self._options.draft_gpu_layers != "auto":
             return placement
@@ -139,7 +152,9 @@ class Fitter:
         if before:
             needs = zip(devices, taken(model, before.layout), strict=False)
             fits = all(size <= max(_budget(each, margins=0.5), 0) for each, size in needs)
-            if fits and _rank(best(2, before.draft_bytes), model) <= _rank(before.layout, model):
+            if fits and _offloaded_bytes(best(2, before.draft_bytes), model) <= _offloaded_bytes(
+                before.layout, model
+            ):
                 return before
         usual = min(_DRAFT_BYTES, int(_LARGEST_SHARE * sum(local.values())))
         asked = self._options.draft_gpu_layers
@@ -171,7 +186,7 @@ def _budget(device: Device, margins: float = 1) -> int:
     return int(device.free_bytes - margins * margin)
 
 
-def _rank(layout: Layout, model: Footprint) -> int:
+def _offloaded_bytes(layout: Layout, model: Footprint) -> int:
     return sum(model.offloaded(layout.layers, layout.cpu_experts))
 
 

@@ -11,6 +11,7 @@ from specdec_cli.backend._model import LlamaModel
 from specdec_cli.backend._steady import DeviceCosts, SteadyWidth
 from specdec_cli.backend.calibration import _exact_sets
 from specdec_cli.backend.placement import _devices
+from tests.support import tiny_models
 from tests.support.engines import loaded
 from tests.support.stand_in_gpus import SimulatedCuda, flat_curve
 from tests.support.tiny_models import write_tiny_model
@@ -75,19 +76,29 @@ def test_named_kernels_keep_the_narrowest_set(model, monkeypatch):
     assert widths_of(model, kernels="flash") == NARROW
 
 
-def test_a_gpu_is_probed_at_a_long_context_too(model, monkeypatch):
+@pytest.mark.parametrize(
+    "cells", [range(100, 256), range(256, 512), range(512, 768), range(2048, 4096)]
+)
+def test_a_gpu_is_probed_in_the_first_blocks_and_at_a_long_context(model, monkeypatch, cells):
     cuda = SimulatedCuda(monkeypatch, curve=steep_curve)
-    cuda.offset = lambda width, position: width > 4 and position > 2000
+    cuda.offset = lambda width, position: width > 4 and position in cells
     assert widths_of(model) == (1, 2, 3, 4)
 
 
-def test_widths_that_agree_only_by_how_they_meet_a_block_are_not_trusted(model, monkeypatch):
-    cuda = SimulatedCuda(monkeypatch)
-    cuda.offset = lambda width, position: (
-        1 + (position + width > 256) if 12 < width <= 16 else 3 * (width > 4) * width
+def test_a_gpu_is_probed_past_a_sliding_window(tmp_path, monkeypatch):
+    monkeypatch.setattr(tiny_models, "SLIDING_WINDOW", 3000)
+    model = write_tiny_model(
+        tmp_path / "m.gguf", "sliding-window", quant="Q8_0", trained_context=8192
     )
-    cuda.curve = lambda width: 5e-3
+    cuda = SimulatedCuda(monkeypatch, curve=steep_curve)
+    cuda.offset = lambda width, position: width > 4 and position > 3000
     assert widths_of(model) == (1, 2, 3, 4)
+
+
+def test_rounding_that_follows_the_length_of_the_cache_costs_no_batch_size(model, monkeypatch):
+    cuda = SimulatedCuda(monkeypatch)
+    cuda.offset = lambda width, position: (position + width - 1) // 256
+    assert widths_of(model) == tuple(WIDTHS)
 
 
 @pytest.mark.parametrize(("padded", "notices"), [(1.04, 0), (1.12, 1)])

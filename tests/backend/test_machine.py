@@ -1,6 +1,7 @@
 import os
 import socket
 
+import psutil
 import pytest
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
@@ -10,6 +11,7 @@ from specdec_cli.backend.placement import _devices
 from specdec_cli.backend.placement._devices import Device
 from specdec_cli.config._settings import Settings
 from specdec_cli.engine._placement import place_models
+from tests.support.stand_in_gpus import stand_in_gpu
 
 GPU = Device(1, "cuda", "CUDA0", "A card", 8, 8)
 SECOND_GPU = Device(2, "cuda", "CUDA1", "A card", 8, 8)
@@ -57,6 +59,33 @@ def place(monkeypatch):
 def test_auto_puts_both_models_on_the_discrete_gpus(place):
     target, draft = place((INTEGRATED, GPU, SECOND_GPU))
     assert target == draft == _devices.Placement((GPU, SECOND_GPU), -1)
+
+
+def test_a_card_that_two_backends_see_counts_once(place):
+    cards = [
+        Device(0, kind.lower(), f"{kind}{index}", "A card", 8, 8, bus_id=f"0000:0{index}:00.0")
+        for kind, index in (("CUDA", 0), ("Vulkan", 0), ("Vulkan", 1))
+    ]
+    assert place(cards)[0].devices == (cards[0], cards[2])
+    assert place(cards, device="vulkan")[0].devices == (cards[1], cards[2])
+    on_chip = Device(4, "rocm", "ROCm0", "On the chip", 8, 8, integrated=True)
+    assert place((on_chip, INTEGRATED))[0].devices == (on_chip,)
+
+
+def test_an_intel_mac_runs_on_its_cpu_unless_metal_is_asked_for(place, monkeypatch):
+    metal = (Device(1, "metal", "MTL0", "A card", 8, 8),)
+    monkeypatch.setattr(_devices, "processor_name", lambda: "Apple M2")
+    assert place(metal)[0].devices == metal
+    monkeypatch.setattr(_devices, "processor_name", lambda: "Intel(R) Core(TM) i9-9880H")
+    assert list(map(str, place(metal))) == ["cpu", "cpu"]
+    assert place(metal, device="metal")[0].devices == place(metal, gpu_layers=9)[0].devices == metal
+
+
+def test_a_device_is_described_as_ggml_describes_it():
+    handle = stand_in_gpu().handle
+    found = _devices._describe(handle)
+    assert (found.kind, found.name, found.bus_id) == ("cpu", "CPU", None)
+    assert found.total_bytes == psutil.virtual_memory().total
 
 
 def test_layers_and_devices_can_be_chosen(place):

@@ -15,13 +15,15 @@ from specdec_cli.backend._steady import DeviceCosts
 from specdec_cli.backend._weights import Weights
 from specdec_cli.decoding._costs import Costs
 
-_VERSION = 3
+_VERSION = 4
 
 
 @dataclass(frozen=True)
 class Calibration:
+    """The kernels that a model runs on here, its exact batch sizes, and the costs of calls."""
+
     kernels: str
-    exact_widths: tuple[int, ...] | None  # None: logits may depend on the width.
+    exact_widths: tuple[int, ...] | None  # None: logits may depend on the batch size.
     costs: Costs
     left_to_llama_cpp: tuple[str, ...] = ()  # By the native kernels.
     retimings: int = 0  # Costs taken on a busy machine get this many more tries on a quiet one.
@@ -35,7 +37,7 @@ class Calibration:
 
     @property
     def padding_cost(self) -> float | None:
-        """On a device, the time of a plain step over that of an unpadded one."""
+        """Returns, on a device, the time of a plain step over that of an unpadded one."""
         if not (self.device and self.exact_widths):
             return None
         return self.device.by_width[self.exact_widths[0]] / self.device.by_width[1]
@@ -57,15 +59,15 @@ class CalibrationCache:
             stored = _FORMAT.validate_json(self._path.read_bytes())
         except (OSError, ValueError):
             return None
-        by_width, exact = stored.costs.by_width, stored.exact_widths
+        by_size, exact = stored.costs.by_width, stored.exact_widths
         sound = (
             stored.kernels in BY_NAME
-            and list(by_width) == list(range(1, len(by_width) + 1))
-            and 0 < len(by_width) <= BY_NAME[stored.kernels].widest
-            and all(0 < seconds < math.inf for seconds in by_width.values())
+            and list(by_size) == list(range(1, len(by_size) + 1))
+            and 0 < len(by_size) <= BY_NAME[stored.kernels].widest
+            and all(0 < seconds < math.inf for seconds in by_size.values())
             and 0 < stored.costs.prefill_per_token < math.inf
             and 0 <= stored.costs.per_row_and_token < math.inf
-            and (exact is None or (exact and list(exact) == sorted(set(exact) & set(by_width))))
+            and (exact is None or (exact and list(exact) == sorted(set(exact) & set(by_size))))
             and (stored.device is None or _covers(stored.device, stored))
         )
         return stored if sound else None
@@ -76,6 +78,6 @@ class CalibrationCache:
 
 
 def _covers(device: DeviceCosts, calibration: Calibration) -> bool:
-    widths = (1, *(calibration.exact_widths or calibration.costs.by_width))
-    seconds = [device.by_width.get(width, 0) for width in widths]
+    sizes = (1, *(calibration.exact_widths or calibration.costs.by_width))
+    seconds = [device.by_width.get(size, 0) for size in sizes]
     return all(0 < each < math.inf for each in seconds) and 0 <= device.change < math.inf

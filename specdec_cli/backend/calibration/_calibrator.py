@@ -16,15 +16,18 @@ from specdec_cli.backend.calibration import _exact_sets
 from specdec_cli.backend.calibration._cache import Calibration, CalibrationCache
 from specdec_cli.backend.calibration._choice import takes_native
 from specdec_cli.backend.calibration._device_timing import DeviceTimer
-from specdec_cli.backend.calibration._probe import LONGEST_CONTEXT, Probe
+from specdec_cli.backend.calibration._probe import Probe, Sizes, gpu_probe_context
 from specdec_cli.backend.native import _library as native_library
 
 # Past this size a CPU gets a shorter probe. The size decides, never a timing, so that the
 # outcome is the same on every run.
 _LARGE_PARAMETERS = 4e9
-_DRAFT_WIDTHS = ALL_WIDTHS[:8]
-_SPARSE_WIDTHS = (1, 2, 4, 6, 8, 16, NATIVE.widest)
+_DRAFT_SIZES = ALL_WIDTHS[:8]
+_SPARSE_SIZES = (1, 2, 4, 6, 8, 16, NATIVE.widest)
 _SPLIT = (37, 2, 1)  # Together too long for a single kernel's pass, and long enough for BLAS.
+# llama.cpp's CPU backend changes kernel for an expert that gets eight rows. The text decides when
+# that happens, so no probe would be sure to see it.
+_MOST_ROWS_FOR_CPU_EXPERTS = 7
 _UNSEEN_STEP = "a step that depends on the batch"
 _UNDISTURBED_SHARE = 0.8  # Of its threads' time, what a process gets on a quiet machine.
 _RETIMINGS = 2
@@ -43,13 +46,13 @@ class Calibrator:
         partial = bool(placement.cpu_experts) or 0 <= placement.layers < weights.file.layers
         self._on_cpu = partial or not self._gpu
         large = self._on_cpu and weights.file.parameters > _LARGE_PARAMETERS
-        self._widths, self._span = (ALL_WIDTHS[:8], 20) if large else (ALL_WIDTHS, 24)
+        self._sizes, self._span = (ALL_WIDTHS[:8], 20) if large else (ALL_WIDTHS, 24)
 
     def for_target(self, *, bit_exact: bool, kernels: str) -> Calibration:
-        """The first exact kernels in the order of preference; `kernels` are tried before it."""
+        """Takes the first exact kernels in the order of preference, with any named ones first."""
         native = takes_native(kernels, self._weights.placement, self._reporter)
         if not bit_exact:
-            return self._fastest(native, self._widths)
+            return self._fastest(native, self._sizes)
         order = _kernels.preference(self._on_cpu)
         if kernels == NATIVE.name:
             order = [(NATIVE, WIDEST_CALL)]
@@ -64,7 +67,7 @@ class Calibrator:
                     return found
             if not native:  # Two copies of the weights may not fit.
                 self._weights.unload(repack=False)
-            return self._time(NATIVE if native else _kernels.STOCK, self._widths)
+            return self._time(NATIVE if native else _kernels.STOCK, self._sizes)
 
         return self._cached(("target", order), native, measure)
 
@@ -74,11 +77,11 @@ class Calibrator:
             _kernels.AUTO if kernels == NATIVE.name and self._weights.placement.devices else kernels
         )
         native = takes_native(asked, self._weights.placement, self._reporter)
-        return self._fastest(native, _DRAFT_WIDTHS)
+        return self._fastest(native, _DRAFT_SIZES)
 
-    def _fastest(self, native: bool, widths: Sequence[int]) -> Calibration:
+    def _fastest(self, native: bool, sizes: Sequence[int]) -> Calibration:
         kernels = NATIVE if native else _kernels.STOCK
-        return self._cached((kernels, widths), native, lambda: self._time(kernels, widths))
+        return self._cached((kernels, sizes), native, lambda: self._time(kernels, sizes))
 
     def _cached(
         self, purpose: object, native: bool, measure: Callable[[], Calibration]
@@ -93,8 +96,8 @@ class Calibrator:
             return stored
         began, worked = time.perf_counter(), time.process_time()
         if stored:
-            widths = stored.exact_widths or tuple(stored.costs.by_width)
-            timed = self._time(_kernels.BY_NAME[stored.kernels], widths)
+            sizes = stored.exact_widths or tuple(stored.costs.by_width)
+            timed = self._time(_kernels.BY_NAME[stored.kernels], sizes)
             calibration = replace(
                 timed, exact_widths=stored.exact_widths, retimings=stored.retimings - 1
             )
@@ -112,17 +115,21 @@ class Calibrator:
             timed = self._time(kernels, ())
             if timed.batch_invariant:  # Its long prompt may have shown more.
                 return replace(timed, exact_widths=tuple(range(1, kernels.widest + 1)))
-        title = f"Probing {self._weights.file.name} for exact widths ({kernels.name}; once only)"
-        steps = (3 if self._gpu else 2) * len(self._widths) + most_padding + 3
-        with self._measuring(kernels, title, steps) as (context, advance):
+        title = (
+            f"Probing {self._weights.file.name} for exact batch sizes ({kernels.name}; once only)"
+        )
+        steps = Probe.steps(self._sizes, most_padding, gpu=self._gpu)
+        window = self._weights.sliding_window(kernels.repack)
+        with self._measuring(kernels, title, steps, window) as (context, advance):
             probe = Probe(context, self._span, advance)
-            sets = probe.exact_sets(self._widths, most_padding, gpu=self._gpu)
-            if not sets:
+            if self._gpu:
+                sets = probe.exact_sets_on_gpu(self._sizes, most_padding, window)
+            else:
+                sets = probe.exact_sets_on_cpu(self._sizes, most_padding)
+            if not (sets and (exact := _up_to(self._most_rows(kernels), sets[0]))):
                 return None
             if not self._weights.placement.devices:
-                return Calibration(
-                    kernels.name, sets[0], probe.costs(sets[0]), self._left_by(kernels)
-                )
+                return Calibration(kernels.name, exact, probe.costs(exact), self._left_by(kernels))
         found = self._time_on_device(kernels, sets if by_speed and self._gpu else sets[:1])
         if found.exact_widths and (cost := found.padding_cost or 1) > _NOTABLE_PADDING:
             self._reporter.notice(
@@ -132,35 +139,43 @@ class Calibrator:
             )
         return found
 
-    def _time_on_device(
-        self, kernels: Kernels, exact_sets: Sequence[_exact_sets.Widths] = ()
-    ) -> Calibration:
+    def _time_on_device(self, kernels: Kernels, exact_sets: Sequence[Sizes] = ()) -> Calibration:
         weights = self._weights
-        widths = sorted({1}.union(*exact_sets)) if exact_sets else ALL_WIDTHS
+        sizes = sorted({1}.union(*exact_sets)) if exact_sets else ALL_WIDTHS
         title = f"Timing {weights.file.name} (once only)"
-        with self._measuring(kernels, title, DeviceTimer.steps(widths)) as (context, advance):
+        with self._measuring(kernels, title, DeviceTimer.steps(sizes)) as (context, advance):
             timer, exact = DeviceTimer(context, advance), None
-            device = timer.each_width(widths)
+            device = timer.each_size(sizes)
             if exact_sets:
                 key = (weights.file.fingerprint, str(weights.placement), kernels.name)
-                widest = context.widest_undoable or context.widest
-                exact = _exact_sets.choose(exact_sets, device.by_width, key, widest)
-            costs = timer.costs(device, exact or widths, draft=weights.draft)
+                most = self._most_rows(kernels)
+                largest = min(context.widest_undoable or most, most)
+                chosen = _exact_sets.choose(exact_sets, device.by_width, key, largest)
+                exact = _up_to(most, chosen) or _up_to(most, exact_sets[0])
+            costs = timer.costs(device, exact or sizes, draft=weights.draft)
         return Calibration(kernels.name, exact, costs, device=device)
 
-    def _time(self, kernels: Kernels, widths: Sequence[int]) -> Calibration:
+    def _time(self, kernels: Kernels, sizes: Sequence[int]) -> Calibration:
         if self._weights.placement.devices:
             return self._time_on_device(kernels)
         # The native kernels' curve is smooth, so a few points give it.
         sparse = kernels.native and not self._left_by(kernels)
-        widths = _SPARSE_WIDTHS if sparse else widths
+        sizes = _SPARSE_SIZES if sparse else sizes
         title = f"Timing {self._weights.file.name} (once only)"
-        with self._measuring(kernels, title, 2 * len(widths) + 1) as (context, advance):
-            costs = Probe(context, self._span, advance).costs(widths, sparse=sparse)
+        with self._measuring(kernels, title, 2 * len(sizes) + 1) as (context, advance):
+            costs = Probe(context, self._span, advance).costs(sizes, sparse=sparse)
         return Calibration(kernels.name, None, costs, self._left_by(kernels))
 
+    def _most_rows(self, kernels: Kernels) -> int:
+        """Returns the largest batch size at which no routing can change an expert's kernel."""
+        if kernels.native:
+            at_risk = any(node.startswith("MUL_MAT_ID") for node in self._left_by(kernels))
+        else:
+            at_risk = self._on_cpu and self._weights.has_experts
+        return _MOST_ROWS_FOR_CPU_EXPERTS if at_risk else kernels.widest
+
     def _left_by(self, kernels: Kernels) -> tuple[str, ...]:
-        """What the native kernels have not covered, in any graph so far."""
+        """Returns the kinds of node that the native kernels have left to llama.cpp so far."""
         if not kernels.native:
             return ()
         if self._split_matters is None:
@@ -173,9 +188,9 @@ class Calibrator:
 
     @contextmanager
     def _measuring(
-        self, kernels: Kernels, title: str, steps: int
+        self, kernels: Kernels, title: str, steps: int, window: int = 0
     ) -> Iterator[tuple[Context, Advance]]:
-        size = LONGEST_CONTEXT if self._gpu else CHUNK
+        size = gpu_probe_context(window) if self._gpu else CHUNK
         with (
             closing(Context(self._weights, kernels, size, self._threads)) as context,
             self._reporter.task(title, steps) as advance,
@@ -183,9 +198,13 @@ class Calibrator:
             yield context, advance
 
 
-def _last_row(context: Context, widths: Sequence[int]) -> bytes:
+def _up_to(most: int, sizes: Sizes) -> Sizes:
+    return tuple(size for size in sizes if size <= most)
+
+
+def _last_row(context: Context, sizes: Sequence[int]) -> bytes:
     context.clear()
-    for first, end in pairwise(accumulate(widths, initial=0)):
+    for first, end in pairwise(accumulate(sizes, initial=0)):
         tokens = [position % context.vocabulary for position in range(first, end)]
         logits = context.decode(tokens, first, rows=1)
     return logits.tobytes()

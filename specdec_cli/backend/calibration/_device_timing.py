@@ -6,10 +6,10 @@ from time import perf_counter
 
 from specdec_cli._reporter import Advance
 from specdec_cli.backend._context import CHUNK, Context
+from specdec_cli.backend._kv_blocks import BLOCK
 from specdec_cli.backend._steady import DeviceCosts, SteadyWidth
 from specdec_cli.decoding._costs import Costs
 
-_BLOCK = 256  # Past this many cells of the cache, the graph is built again whatever the width.
 _COLD_CALLS = 2  # After a change, CUDA launches one call kernel by kernel, and captures the next.
 _WARM_CALLS = 2
 _PASSES = 2  # A busy machine slows several calls in a row, and a kernel is loaded on first use.
@@ -29,71 +29,71 @@ class DeviceTimer:
         self._position = 0
 
     @staticmethod
-    def steps(widths: Sequence[int]) -> int:
-        return _PASSES * len(widths) + 2
+    def steps(sizes: Sequence[int]) -> int:
+        return _PASSES * len(sizes) + 2
 
-    def each_width(self, widths: Sequence[int]) -> DeviceCosts:
+    def each_size(self, sizes: Sequence[int]) -> DeviceCosts:
         cold: dict[int, list[float]] = {}
         warm: dict[int, list[float]] = {}
-        for width in (*widths,) * _PASSES:
+        for size in (*sizes,) * _PASSES:
             self._clear()
             builds = self._context.graph_builds
-            first = sum(self._call(width) for _ in range(_COLD_CALLS))
+            first = sum(self._call(size) for _ in range(_COLD_CALLS))
             if self._context.graph_builds > builds:
-                cold.setdefault(width, []).append(first)
-            warm.setdefault(width, []).extend(self._call(width) for _ in range(_WARM_CALLS))
+                cold.setdefault(size, []).append(first)
+            warm.setdefault(size, []).extend(self._call(size) for _ in range(_WARM_CALLS))
             self._advance(1)
-        seconds = {width: min(warm[width]) for width in widths}
-        added = [min(cold[width]) - _COLD_CALLS * seconds[width] for width in cold]
+        seconds = {size: min(warm[size]) for size in sizes}
+        added = [min(cold[size]) - _COLD_CALLS * seconds[size] for size in cold]
         return DeviceCosts(seconds, max(median(added or [0.0]), 0.0))
 
-    def costs(self, device: DeviceCosts, widths: Sequence[int], *, draft: bool) -> Costs:
-        """For the policy: each call bears its share of a real run's padding and changes."""
+    def costs(self, device: DeviceCosts, sizes: Sequence[int], *, draft: bool) -> Costs:
+        """Returns the cost curve, with each call's share of a run's padding and changes of size."""
         alone = {}
-        for tokens in range(1, widths[-1] + 1):
-            enough = [device.by_width[width] for width in widths if width >= tokens]
-            alone[tokens] = min(enough[0], 1.1 * min(enough))  # A wider call does no less work.
-        calls = [min(tokens, widths[-1]) for tokens in (_DRAFT_CALLS if draft else _TARGET_CALLS)]
-        run = min(self._run(calls, SteadyWidth(device), widths) for _ in range(_PASSES))
+        for tokens in range(1, sizes[-1] + 1):
+            enough = [device.by_width[size] for size in sizes if size >= tokens]
+            alone[tokens] = min(enough[0], 1.1 * min(enough))  # A larger call does no less work.
+        calls = [min(tokens, sizes[-1]) for tokens in (_DRAFT_CALLS if draft else _TARGET_CALLS)]
+        run = min(self._run(calls, SteadyWidth(device), sizes) for _ in range(_PASSES))
         extra = (run - sum(alone[tokens] for tokens in calls)) / len(calls)
         share = min(max(extra, 0.0), device.change)  # More than a change each is a busy machine.
         self._advance(1)
         by_width = {tokens: seconds + share for tokens, seconds in alone.items()}
         if not draft:
-            by_width[1] = alone[1]  # Plain decoding never changes width.
-        depth, prefill, deep = self._deep(widths[-1])
+            by_width[1] = alone[1]  # Plain decoding never changes size.
+        depth, prefill, deep = self._deep(sizes[-1])
         self._advance(1)
         return Costs(
             by_width,
-            per_row_and_token=max(deep - alone[widths[-1]], 0.0) / widths[-1] / depth,
+            per_row_and_token=max(deep - alone[sizes[-1]], 0.0) / sizes[-1] / depth,
             prefill_per_token=prefill,
             replays=self._context.recurrent,
         )
 
-    def _run(self, calls: Sequence[int], steady: SteadyWidth, widths: Sequence[int]) -> float:
+    def _run(self, calls: Sequence[int], steady: SteadyWidth, sizes: Sequence[int]) -> float:
         seconds = 0.0
         for tokens in calls:
-            if self._position + widths[-1] > _BLOCK:
+            if self._position + sizes[-1] > BLOCK:  # A new block would build the graph again.
                 self._clear()
-            seconds += self._call(steady.pick(widths, tokens))
+            seconds += self._call(steady.pick(sizes, tokens))
         return seconds
 
-    def _deep(self, width: int) -> tuple[int, float, float]:
-        """Fill the context. Gives its depth, a prompt token's seconds, and a call's seconds."""
+    def _deep(self, size: int) -> tuple[int, float, float]:
+        """Fills the context, and returns its depth and the seconds of a prompt token and a call."""
         self._clear()
         chunk = CHUNK // 2
         chunks = self._context.size // chunk - 1
         prefill = min(self._call(chunk, rows=1) for _ in range(chunks)) / chunk
-        deep = min(self._call(width) for _ in range(_COLD_CALLS + _WARM_CALLS))
+        deep = min(self._call(size) for _ in range(_COLD_CALLS + _WARM_CALLS))
         return chunks * chunk, prefill, deep
 
-    def _call(self, width: int, rows: int = 0) -> float:
+    def _call(self, size: int, rows: int = 0) -> float:
         # Different tokens, since a mixture of experts reads less for equal ones.
-        places = range(self._position, self._position + width)
+        places = range(self._position, self._position + size)
         tokens = [7919 * place % self._context.vocabulary for place in places]
         began = perf_counter()
-        self._context.decode(tokens, self._position, rows or width)
-        self._position += width
+        self._context.decode(tokens, self._position, rows or size)
+        self._position += size
         return perf_counter() - began
 
     def _clear(self) -> None:

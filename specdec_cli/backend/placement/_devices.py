@@ -7,11 +7,12 @@ import shutil
 import socket
 import sys
 from collections.abc import Sequence
-from ctypes import c_char_p, c_int, c_size_t, c_void_p
+from ctypes import c_bool, c_char_p, c_int, c_size_t, c_void_p
 from dataclasses import dataclass
 
 from specdec_cli._errors import BadInput, EnvironmentFailure
 from specdec_cli.backend import _library
+from specdec_cli.backend._cores import processor_name
 from specdec_cli.backend._install import BUILD_SWITCH, built_backends, install_command
 from specdec_cli.backend._library import ggml
 
@@ -29,14 +30,27 @@ class Device:
     free_bytes: int
     total_bytes: int
     integrated: bool = False
+    bus_id: str | None = None  # The same for one card that two backends see.
+
+
+class _Properties(ctypes.Structure):  # ggml_backend_dev_props
+    _fields_ = (
+        ("name", c_char_p),
+        ("description", c_char_p),
+        ("memory_free", c_size_t),
+        ("memory_total", c_size_t),
+        ("type", c_int),
+        ("device_id", c_char_p),
+        ("caps", c_bool * 5),
+    )
 
 
 @dataclass(frozen=True)
 class Placement:
-    """With no devices, the model runs on the CPU alone."""
+    """Where a model's layers run. With no devices, they all run on the CPU."""
 
     devices: tuple[Device, ...] = ()
-    layers: int = 0  # The last so many, of which the output is one. -1 is all of them.
+    layers: int = 0  # How many of the last layers are offloaded, the output included. -1 is all.
     cpu_experts: int = 0  # The experts of this many first layers stay on the CPU.
     split: tuple[int, ...] = ()  # Layers on each device. Without it, llama.cpp goes by free memory.
 
@@ -61,7 +75,7 @@ class Placement:
 
 def place(device: str, layers: int, rpc: Sequence[str] = ()) -> Placement:
     """A device that was asked for and is not there is an error, never a silent CPU run."""
-    devices = (*_remote_devices(rpc), *_local_devices(device))
+    devices = (*_remote_devices(rpc), *_local_devices(device, layers))
     if layers > 0 and not devices and device != "cpu":
         raise EnvironmentFailure(
             "GPU layers were asked for, but this build of llama.cpp sees no GPU.\n"
@@ -75,13 +89,13 @@ def accelerators() -> tuple[Device, ...]:
     _library.load()
     count = ggml("ggml_backend_dev_count", c_size_t)()
     handles = map(ggml("ggml_backend_dev_get", c_void_p, c_size_t), range(count))
-    return tuple(
-        _describe(handle) for handle in handles if _type(handle) in (_DISCRETE_GPU, _INTEGRATED_GPU)
-    )
+    type_of = ggml("ggml_backend_dev_type", c_int, c_void_p)
+    gpus = (handle for handle in handles if type_of(handle) in (_DISCRETE_GPU, _INTEGRATED_GPU))
+    return tuple(map(_describe, gpus))
 
 
 def idle_gpu() -> str | None:
-    """The kind of GPU that this machine seems to have and this build cannot use."""
+    """Returns the kind of GPU that this machine seems to have and this build cannot use."""
     if accelerators():
         return None
     if sys.platform == "darwin" and platform.machine() == "arm64":
@@ -91,7 +105,7 @@ def idle_gpu() -> str | None:
 
 
 def remedy(kind: str) -> str:
-    """What to do about a kind of device that is wanted and not seen."""
+    """Returns what to do about a kind of device that is wanted and not seen."""
     if kind in built_backends():
         return (
             f"It is built for {kind}, so check the driver and variables such as "
@@ -101,7 +115,7 @@ def remedy(kind: str) -> str:
 
 
 def check_device(device: str, rpc: Sequence[str]) -> None:
-    """Refuse what could be no device on any machine."""
+    """Refuses a name or an address that could be no device on any machine."""
     known = ["auto", "cpu", *(kind for kind in BUILD_SWITCH if kind != "rpc")]
     known += [name for gpu in accelerators() for name in (gpu.kind, gpu.name.lower())]
     if device not in known and device.rstrip("0123456789") not in known[2:]:
@@ -112,11 +126,13 @@ def check_device(device: str, rpc: Sequence[str]) -> None:
             raise BadInput(f"--rpc takes HOST:PORT, separated by commas, not {endpoint!r}.")
 
 
-def _local_devices(device: str) -> Sequence[Device]:
+def _local_devices(device: str, layers: int) -> Sequence[Device]:
     if device == "cpu":
         return ()
     if device == "auto":
-        return [gpu for gpu in accelerators() if not gpu.integrated] or accelerators()
+        # The bindings always build Metal on a Mac, though its kernels are for Apple silicon.
+        gpus = [gpu for gpu in accelerators() if layers > 0 or not _is_metal_on_intel(gpu)]
+        return _each_card_once(gpus)
     matching = [gpu for gpu in accelerators() if device in (gpu.kind, gpu.name.lower())]
     if matching:
         return matching
@@ -127,6 +143,20 @@ def _local_devices(device: str) -> Sequence[Device]:
         f"--device {device}: this build of llama.cpp has no such device (it has: {present})."
         + (f"\n{remedy(kind)}" if unseen else "")
     )
+
+
+def _is_metal_on_intel(gpu: Device) -> bool:
+    return gpu.kind == "metal" and "Intel" in processor_name()
+
+
+def _each_card_once(gpus: Sequence[Device]) -> list[Device]:
+    """Returns the discrete GPUs, or else the integrated ones, as the first backend sees each."""
+    cards: dict[object, Device] = {}
+    for gpu in gpus:
+        if not gpu.integrated:
+            cards.setdefault(gpu.bus_id or gpu.name, gpu)
+    # An integrated GPU may have no bus id.
+    return list(cards.values()) or [gpu for gpu in gpus if gpu.kind == gpus[0].kind]
 
 
 def _remote_devices(endpoints: Sequence[str]) -> list[Device]:
@@ -165,25 +195,18 @@ def _served_by(endpoint: str) -> tuple[Device, ...]:
     return tuple(_describe(device_at(server, index)) for index in range(count))
 
 
-def _type(handle: int) -> int:
-    return int(ggml("ggml_backend_dev_type", c_int, c_void_p)(handle))
-
-
 def _describe(handle: int) -> Device:
-    def text(function: str, of: int) -> str:
-        return str(ggml(function, c_char_p, c_void_p)(of).decode())
-
-    free, total = c_size_t(), c_size_t()
-    memory = ggml("ggml_backend_dev_memory", None, c_void_p, c_void_p, c_void_p)
-    memory(handle, ctypes.byref(free), ctypes.byref(total))
+    found = _Properties()
+    ggml("ggml_backend_dev_get_props", None, c_void_p, c_void_p)(handle, ctypes.byref(found))
     registry = ggml("ggml_backend_dev_backend_reg", c_void_p, c_void_p)(handle)
-    kind = text("ggml_backend_reg_name", registry).lower()
+    kind = ggml("ggml_backend_reg_name", c_char_p, c_void_p)(registry).decode().lower()
     return Device(
         handle,
         _KIND_OF_REGISTRY.get(kind, kind),
-        text("ggml_backend_dev_name", handle),
-        text("ggml_backend_dev_description", handle),
-        free.value,
-        total.value,
-        integrated=_type(handle) == _INTEGRATED_GPU,
+        found.name.decode(),
+        found.description.decode(),
+        found.memory_free,
+        found.memory_total,
+        integrated=found.type == _INTEGRATED_GPU,
+        bus_id=found.device_id.decode() if found.device_id else None,
     )

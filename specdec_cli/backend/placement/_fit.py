@@ -25,7 +25,7 @@ class Layout:
 def fit(
     model: Footprint, budgets: Sequence[int], layers: int | None, cpu_experts: int | None
 ) -> Layout:
-    """What was given is kept, whether it fits or not. The rest is the best that fits."""
+    """Returns the best layout that fits. Given `layers` or `cpu_experts` are kept even if not."""
     for count, experts in _best_first(model, layers, cpu_experts):
         sizes = model.offloaded(count, experts)
         room = [budget - model.beside_layers(count, experts) for budget in budgets]
@@ -35,7 +35,7 @@ def fit(
 
 
 def taken(model: Footprint, layout: Layout) -> list[int]:
-    """The bytes on each device, if the layout has any layers."""
+    """Returns the bytes on each device, if the layout has any layers."""
     sizes = model.offloaded(layout.layers, layout.cpu_experts)
     beside = model.beside_layers(layout.layers, layout.cpu_experts)
     edges = accumulate(layout.split or (len(sizes),), initial=0)
@@ -55,7 +55,7 @@ def _best_first(
 
 
 def _fill(sizes: Sequence[int], room: Sequence[float]) -> tuple[int, ...]:
-    """How many layers each device takes, in order. Some may be left over."""
+    """Returns how many layers each device takes, in order. Some may be left over."""
     counts: list[int] = []
     for free in room:
         counts.append(sum(total <= free for total in accumulate(sizes[sum(counts) :])))
@@ -63,7 +63,7 @@ def _fill(sizes: Sequence[int], room: Sequence[float]) -> tuple[int, ...]:
 
 
 def _balanced(sizes: Sequence[int], room: Sequence[int]) -> tuple[int, ...]:
-    """The split that leaves the fullest device as empty as it can be, for its cache to grow."""
+    """Returns the split that leaves the fullest device most room for its KV cache to grow."""
     shares = [max(free, 1) for free in room]
     low, high = 0.0, (sum(sizes) + 1) / max(shares)
     for _ in range(_BISECTIONS):
