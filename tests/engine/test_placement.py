@@ -182,6 +182,17 @@ def test_a_choice_that_cannot_be_remembered_says_so(fitted, dense, specdec_home)
     assert "other tokens" in fitted.notices[0]
 
 
+@pytest.mark.parametrize("tensor", ["token_embd.weight", "blk.1.ffn_down.weight"])
+def test_a_type_that_is_newer_than_the_gguf_package_has_its_size(tmp_path, tensor):
+    path = write_tiny_model(tmp_path / "m.gguf")
+    known, data = footprint(read_header(path), 8192), bytearray(path.read_bytes())
+    type_at = data.index(tensor.encode()) + len(tensor) + 4 + 2 * 8
+    data[type_at] = 200
+    path.write_bytes(data)
+    assert read_header(path).tensor_bytes[tensor] == 4 * read_header(path).tensors[tensor]
+    assert footprint(read_header(path), 8192) == known
+
+
 def test_profiles_and_flags_name_the_experts(tmp_path):
     profile = tmp_path / "p.yaml"
     profile.write_text("target: a.gguf\nn_cpu_moe: 7\ngpu_layers: all\ndraft_gpu_layers: Auto\n")

@@ -5,6 +5,7 @@ import math
 import mmap
 import struct
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -110,34 +111,41 @@ class _Parser:
         for _ in range(key_count):
             key = self._text()
             metadata[key] = self._value(key)
-        sizes, stored, data_bytes = self._tensor_table(tensor_count)
+        sizes, stored, offsets = self._tensor_table(tensor_count)
 
         alignment = metadata.get("general.alignment", 32)
         if not isinstance(alignment, int) or alignment < 1:
             raise _Corrupt("its alignment is not a positive number")
-        needed = self._at + -self._at % alignment + data_bytes
+        data_start = self._at + -self._at % alignment
+        needed = data_start + max(
+            (at + stored.get(name, 0) for name, at in offsets.items()), default=0
+        )
         if sizes and needed > len(self._data):
             raise _Truncated(
                 f"{format_size(needed - len(self._data))} of {format_size(needed)} are missing"
             )
+        # llama.cpp may know newer types than the gguf package. Such a tensor ends at the next.
+        names = sorted(offsets, key=offsets.__getitem__)
+        edges = pairwise([*map(offsets.__getitem__, names), len(self._data) - data_start])
+        stored = {name: end - at for name, (at, end) in zip(names, edges, strict=True)} | stored
         return GgufFile(metadata, sizes, stored, len(self._data), self._digest())
 
-    def _tensor_table(self, count: int) -> tuple[dict[str, int], dict[str, int], int]:
-        sizes, stored, end = {}, {}, 0
+    def _tensor_table(self, count: int) -> tuple[dict[str, int], dict[str, int], dict[str, int]]:
+        """Returns each tensor's values, its bytes if its type is known, and its offset."""
+        sizes, stored, offsets = {}, {}, {}
         for _ in range(count):
             name = self._text()
             (dimensions,) = self._numbers("I")
             if dimensions > 4:
                 raise _Corrupt(f"a tensor claims {dimensions:,} dimensions")
-            *shape, kind, offset = self._numbers(f"{dimensions}QIQ")
+            *shape, kind, offsets[name] = self._numbers(f"{dimensions}QIQ")
             sizes[name] = math.prod(shape)
             if sizes[name] >= 2**48:
                 raise _Corrupt(f"a tensor claims the shape {shape}")
-            # llama.cpp may know newer types than the gguf package, and checks those itself.
-            block_values, block_bytes = GGML_QUANT_SIZES.get(kind, (1, 0))
-            stored[name] = sizes[name] // block_values * block_bytes
-            end = max(end, offset + stored[name])
-        return sizes, stored, end
+            if kind in GGML_QUANT_SIZES:
+                block_values, block_bytes = GGML_QUANT_SIZES[kind]
+                stored[name] = sizes[name] // block_values * block_bytes
+        return sizes, stored, offsets
 
     def _digest(self) -> bytes:
         digest = hashlib.sha256(self._data[: self._at])
