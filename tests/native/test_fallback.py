@@ -21,7 +21,7 @@ def model(tmp_path):
 
 @pytest.fixture(params=["not compiled", "did not load", "other sources", "written for ggml 0.0"])
 def cause(request, monkeypatch, tmp_path):
-    monkeypatch.setattr(_library, "_loaded", _library._loaded.__wrapped__)  # Without its memory.
+    monkeypatch.setattr(_library, "loaded", _library.loaded.__wrapped__)  # Without its memory.
     if request.param == "other sources":
         monkeypatch.setattr(_build, "sources_digest", lambda: "edited")
     elif request.param == "written for ggml 0.0":

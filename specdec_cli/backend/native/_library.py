@@ -36,7 +36,10 @@ _SIGNATURES = {  # The result, then the arguments.
     "attach": (c_bool, c_void_p),
     "open": (c_void_p, c_void_p, c_size_t, c_bool, c_bool),
     "close": (None, c_void_p),
-    "use": (None, c_void_p),
+    "use": (None, c_void_p, c_void_p),
+    "open_lists": (c_void_p, c_void_p, c_void_p, c_void_p, c_size_t),
+    "close_lists": (None, c_void_p),
+    "used_cells": (c_size_t, c_void_p),
     "recall": (None, c_void_p, c_void_p, c_size_t),
     "left": (c_char_p, c_void_p),
     "copied_bytes": (c_size_t, c_void_p),
@@ -52,7 +55,7 @@ class Unavailable(Exception):
 def problem() -> str | None:
     """Why the kernels cannot be loaded, if they cannot."""
     try:
-        _loaded()
+        loaded()
     except Unavailable as reason:
         return str(reason)
     return None
@@ -78,7 +81,7 @@ def instruction_set() -> str:
 
 
 def identity() -> tuple[str, str]:
-    return _loaded().specdec_sources().decode(), instruction_set()
+    return loaded().specdec_sources().decode(), instruction_set()
 
 
 def only_reference() -> bool:
@@ -94,35 +97,35 @@ class NativeModel:
 
     def __init__(self, copy_bytes: int, *, requantize: bool = False, trim: bool = False) -> None:
         kernels = _kernels(instruction_set())
-        self._handle = _loaded().specdec_open(kernels, copy_bytes, requantize, trim)
+        self._handle = loaded().specdec_open(kernels, copy_bytes, requantize, trim)
         self.must_repack = copy_bytes > 0  # The first call does so.
 
     @contextmanager
-    def computing(self) -> Iterator[None]:
-        _loaded().specdec_use(self._handle)
+    def computing(self, lists: int | None = None) -> Iterator[None]:
+        loaded().specdec_use(self._handle, lists)
         try:
             yield
             self.must_repack = False
         finally:
-            _loaded().specdec_use(None)
+            loaded().specdec_use(None, None)
 
     def recall(self, tokens: Sequence[int]) -> None:
         """Name the text of a cache that was restored, since a trimmed head depends on it."""
         with _turn:
-            _loaded().specdec_recall(self._handle, (c_int32 * len(tokens))(*tokens), len(tokens))
+            loaded().specdec_recall(self._handle, (c_int32 * len(tokens))(*tokens), len(tokens))
 
     @property
     def left_to_llama_cpp(self) -> tuple[str, ...]:
         """The kinds of node so far whose bits may depend on the batch."""
-        return tuple(sorted(_loaded().specdec_left(self._handle).decode().splitlines()))
+        return tuple(sorted(loaded().specdec_left(self._handle).decode().splitlines()))
 
     @property
     def copied_bytes(self) -> int:
-        return int(_loaded().specdec_copied_bytes(self._handle))
+        return int(loaded().specdec_copied_bytes(self._handle))
 
     def close(self) -> None:
         with _turn:
-            _loaded().specdec_close(self._handle)
+            loaded().specdec_close(self._handle)
             self._handle = None
 
 
@@ -137,18 +140,21 @@ def native_model(size_bytes: int, *, mapped: bool, draft: bool) -> NativeModel:
 
 
 @contextmanager
-def computed_by(model: NativeModel | None) -> Iterator[None]:
-    """Graphs that run inside use these kernels, or with None only llama.cpp's."""
+def computed_by(model: NativeModel | None, lists: int | None = None) -> Iterator[None]:
+    """Graphs that run inside use these kernels, or with None only llama.cpp's.
+
+    `lists` is the handle of the `CellLists` of a shared KV cache.
+    """
     with _turn:
         if model is None:
             yield
         else:
-            with model.computing():
+            with model.computing(lists):
                 yield
 
 
 def _finder(name: str) -> Any:
-    return getattr(_loaded(), f"specdec_kernels_{name}", None)
+    return getattr(loaded(), f"specdec_kernels_{name}", None)
 
 
 def _kernels(name: str) -> int | None:
@@ -160,7 +166,7 @@ def _kernels(name: str) -> int | None:
 
 
 @functools.cache
-def _loaded() -> ctypes.CDLL:
+def loaded() -> ctypes.CDLL:
     if not _build.LIBRARY.exists():
         cause = f"; {_build.FAILURE} says why" if _build.FAILURE.exists() else ""
         raise Unavailable(f"they were not compiled{cause}. {_REINSTALL}")

@@ -88,6 +88,8 @@ struct Attention {
     int count;
     CacheRows keys;
     CacheRows values;
+    const int32_t*
+        order;  // If not null, `first`, `last` and the masks count in this list of cells.
     int64_t first;
     int64_t last;
     float scale;

@@ -2,6 +2,7 @@
 //
 // ggml's CPU backend offers every node to a list of extensions, inside its own thread pool. Ours
 // declines them all unless Python has made a model current.
+#include <memory>
 #include <set>
 #include <string>
 #include <string_view>
@@ -44,8 +45,8 @@ class Model : public ggml::NodeHandler {
             bytes = plan_product(store_, *node, threads);
             return true;
         }
-        if (role == Role::ATTENTION && covers_attention(*node)) {
-            bytes = plan_attention(*node, threads);
+        if (role == Role::ATTENTION && covers_attention(*node, lists_)) {
+            bytes = plan_attention(*node, lists_, threads);
             return true;
         }
         // A softmax with a mask is attention, whose sums depend on the length of the cache.
@@ -61,11 +62,16 @@ class Model : public ggml::NodeHandler {
             compute_product(store_, head_, *node, *thread, queue_);
             return true;
         }
-        if (role == Role::ATTENTION && covers_attention(*node)) {
-            compute_attention(kernels_, *node, *thread, queue_);
+        if (role == Role::ATTENTION && covers_attention(*node, lists_)) {
+            compute_attention(kernels_, *node, lists_, *thread, queue_);
             return true;
         }
         return false;
+    }
+
+    void begin_graph(CellLists* lists) {
+        lists_ = lists;
+        if (lists_) lists_->forget();
     }
 
     TrimmedHead& head() { return head_; }
@@ -90,6 +96,7 @@ class Model : public ggml::NodeHandler {
     const bool trim_;
     WeightStore store_;
     TrimmedHead head_;
+    CellLists* lists_ = nullptr;
     WorkQueue queue_;
     std::vector<Role> roles_;  // By operation.
     std::set<std::string> noted_;
@@ -124,7 +131,21 @@ EXPORTED void* specdec_open(const void* kernels, size_t copy_bytes, bool requant
 }
 
 EXPORTED void specdec_close(void* model) { delete static_cast<Model*>(model); }
-EXPORTED void specdec_use(void* model) { offer.current = static_cast<Model*>(model); }
+
+EXPORTED void specdec_use(void* model, void* lists) {
+    offer.current = static_cast<Model*>(model);
+    if (model) offer.current->begin_graph(static_cast<CellLists*>(lists));
+}
+
+// Null if llama.cpp's cells are not laid out as in graph/cell_lists.h.
+EXPORTED void* specdec_open_lists(const llama::CacheMethods* methods, const void* first,
+                                  const void* second, size_t cells) {
+    auto lists = std::make_unique<CellLists>(*methods, first, second);
+    return lists->size() == cells ? lists.release() : nullptr;
+}
+
+EXPORTED void specdec_close_lists(void* lists) { delete static_cast<CellLists*>(lists); }
+EXPORTED size_t specdec_used_cells(void* lists) { return static_cast<CellLists*>(lists)->used(); }
 
 EXPORTED void specdec_recall(void* model, const int32_t* tokens, size_t count) {
     static_cast<Model*>(model)->head().recall(tokens, count);

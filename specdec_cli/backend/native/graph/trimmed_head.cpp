@@ -28,7 +28,12 @@ void TrimmedHead::see_lookup(const ggml::Tensor& node) {
 void TrimmedHead::see_rope(const ggml::Tensor& node) {
     const ggml::Tensor& positions = *node.src[1];
     if (unplaced_.empty() || !(positions.flags & ggml::FLAG_INPUT)) return;
-    text_.resize(std::max(*positions.at<int32_t>(0), 0), UNKNOWN);
+    const int32_t* const position = positions.at<int32_t>(0);
+    const int32_t count = unplaced_.size();
+    // A batch of several sequences adds to their texts, which were recalled one after another.
+    if (position[count - 1] - position[0] == count - 1) {
+        text_.resize(std::max(position[0], 0), UNKNOWN);
+    }
     text_.insert(text_.end(), unplaced_.begin(), unplaced_.end());
     unplaced_.clear();
 }

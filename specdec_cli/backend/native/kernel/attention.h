@@ -35,14 +35,20 @@ INLINED Floats hyperbolic_tangent(Floats x) {
     return as_floats(as_words((1.f - decay) / (1.f + decay)) ^ sign);
 }
 
+INLINED size_t offset_of(const Attention& job, const CacheRows& rows, int64_t cell) {
+    cell = std::min(cell, job.last - 1);
+    return (job.order ? job.order[cell] : cell) * rows.cell_stride;
+}
+
 // Spreads the requests for a later block's rows over the work on this one, in memory's order.
 class Lookahead {
   public:
-    Lookahead(const CacheRows& rows, int heads)
-        : rows_(rows), run_bytes_((heads - 1) * rows.head_stride + 2 * rows.size) {}
+    Lookahead(const Attention& job, const CacheRows& rows)
+        : job_(job), rows_(rows), run_bytes_((job.heads - 1) * rows.head_stride + 2 * rows.size) {}
 
     void aim_at(int64_t cell) {
-        row_ = reinterpret_cast<uintptr_t>(rows_.data) + cell * rows_.cell_stride;
+        cell_ = cell;
+        row_ = reinterpret_cast<uintptr_t>(rows_.data) + offset_of(job_, rows_, cell);
         offset_ = 0;
     }
 
@@ -50,13 +56,15 @@ class Lookahead {
         for (; bytes > 0; bytes -= CACHE_LINE) {
             prefetch(row_ + offset_);
             offset_ += CACHE_LINE;
-            if (offset_ >= run_bytes_) row_ += rows_.cell_stride, offset_ = 0;
+            if (offset_ >= run_bytes_) aim_at(cell_ + 1);
         }
     }
 
   private:
+    const Attention& job_;
     const CacheRows rows_;
     const size_t run_bytes_;
+    int64_t cell_ = 0;
     uintptr_t row_ = 0;
     size_t offset_ = 0;
 };
@@ -104,6 +112,7 @@ class Attender {
     // One head's part of a few cells.
     struct Block {
         const char* rows;
+        const size_t* offsets;  // Of each cell's row. The last is repeated to fill the block.
         int64_t cell;
         int cells;
         int query;  // The head's first.
@@ -121,14 +130,16 @@ class Attender {
     // A cell's heads lie side by side, so going through them together reads long runs.
     template <class Work>
     INLINED void each_block(const CacheRows& cache, Work work) {
-        Lookahead next(cache, job_.heads);
+        Lookahead next(job_, cache);
         Floats* scores = scores_;
         for (int64_t cell = first_; cell < job_.last; cell += BLOCK_CELLS) {
             next.aim_at(cell + CELLS_AHEAD);
             const int cells = static_cast<int>(std::min<int64_t>(BLOCK_CELLS, job_.last - cell));
+            size_t offsets[BLOCK_CELLS];
+            for (int i = 0; i < BLOCK_CELLS; i++) offsets[i] = offset_of(job_, cache, cell + i);
             for (int head = 0; head < job_.heads; head++, scores += job_.count * PANELS) {
-                const char* rows = cache.data + cell * cache.cell_stride + head * cache.head_stride;
-                work(Block{rows, cell, cells, head * job_.count, scores}, next);
+                const char* rows = cache.data + head * cache.head_stride;
+                work(Block{rows, offsets, cell, cells, head * job_.count, scores}, next);
             }
         }
     }
@@ -140,7 +151,7 @@ class Attender {
         const int bytes = 2 * job_.keys.size;
         // Rows that are a power of two apart would push each other out of the nearest cache.
         for (int cell = 0; cell < BLOCK_CELLS; cell++) {
-            const char* row = block.rows + std::min(cell, block.cells - 1) * job_.keys.cell_stride;
+            const char* row = block.rows + block.offsets[cell];
             for (int at = 0; at < bytes; at += 32) {
                 *reinterpret_cast<Chunk*>(gathered_ + cell * bytes + at) =
                     *reinterpret_cast<const Chunk*>(row + at);
@@ -208,7 +219,7 @@ class Attender {
         const int size = job_.values.size;
         for (int cell = 0; cell < block.cells; cell++) {
             next.fetch(2 * size);
-            const char* row = block.rows + cell * job_.values.cell_stride;
+            const char* row = block.rows + block.offsets[cell];
             _Pragma("GCC unroll 2") for (int d = 0; d < size; d += LANES) {
                 store(converted_ + cell * size + d, load_halves(row + 2 * d));
             }
