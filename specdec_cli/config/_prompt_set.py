@@ -33,7 +33,9 @@ _REQUEST_WORDS = {
     **dict.fromkeys(("reasoning", "thinking", "think"), ("show", "hide", "off", "true", "false")),
 }
 _TEXT_KEYS = ("system", "stop", "stop_sequences", "prediction", "grammar")
-_DECIMAL_COMMA = re.compile(r"(?![1-9]\d{0,2},\d{3}$)-?\d*,\d+")  # Not 1,000, which may be either.
+_DECIMAL = re.compile(r"-?\d*[.,]\d+", re.ASCII)
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_COUNT_KEY = re.compile(r".*_tokens|.*_budget|n_predict|top_k|seed")
 _COUNTED_BYTES = 16 << 20
 
 
@@ -155,7 +157,7 @@ def _identity(record: object) -> object:
 def _body(fields: dict[str, Any], where: str, notice: Callable[[str], None], lenient: bool) -> Body:
     """Data sets carry keys of their own, so of the unknown ones only near misses are mentioned."""
     keys = {
-        key: value if key in _TEXT_KEYS else with_types(_with_decimal_point(value))
+        key: value if key in _TEXT_KEYS else _typed(key, value, where)
         for key, value in fields.items()
         if key in KNOWN_KEYS and not _is_own_column(key, value)
     }
@@ -174,9 +176,16 @@ def _body(fields: dict[str, Any], where: str, notice: Callable[[str], None], len
     return body
 
 
-def _with_decimal_point(value: object) -> object:
-    is_number = isinstance(value, Unquoted) and _DECIMAL_COMMA.fullmatch(value)
-    return Unquoted(str(value).replace(",", ".")) if is_number else value
+def _typed(key: str, value: object, where: str) -> object:
+    """The value of a cell or of a YAML scalar. A number may have either decimal mark."""
+    if not isinstance(value, Unquoted) or not _DECIMAL.fullmatch(value):
+        return with_types(value)
+    if _THOUSANDS.fullmatch(value) and ("," in value or _COUNT_KEY.fullmatch(key)):
+        raise BadInput(
+            f"{where}: `{key}` is {value!r}, which may be a fraction or over 999. "
+            "Write it without a thousands mark, or with fewer decimals."
+        )
+    return float(value.replace(",", "."))
 
 
 def _is_own_column(key: str, value: object) -> bool:

@@ -11,6 +11,7 @@ from specdec_cli.datasets._json_values import MAX_BYTES
 
 MOST_TITLE_LINES = 20
 SEPARATOR_LINE = re.compile(r"sep=.\s*")  # Excel's way to name the delimiter.
+_NO_ROW = re.compile(r"sep=.?|```\w*")  # From joining files, or from pasting Markdown.
 _DELIMITERS = ",;\t|"
 _ONE_COLUMN = "\x1f"  # Nobody quotes the commas in a table of one column.
 
@@ -52,7 +53,7 @@ def table_records(
             yield BadInput(f"{where} has more cells than the header. {hint}"), where
         elif sorted(map(folded_key, cells[: len(header)])) == names:
             header = cells[: len(header)]  # Joined files repeat it, perhaps in another order.
-        elif any(cells) and not SEPARATOR_LINE.fullmatch(delimiter.join(cells[:2])):
+        elif any(cells) and not _NO_ROW.fullmatch(delimiter.join(cells).rstrip(delimiter)):
             yield Row({key: cell for key, cell in zip(header, cells, strict=False) if key}), where
 
 
@@ -71,10 +72,9 @@ def _find_header(
             while not header[-1]:
                 header.pop()
             return number, header, delimiter
-    wanted = " or ".join(f"`{column}`" for column in columns)
     start = f"It starts with {first!r:.120}" if first else "It is empty"
     raise BadInput(
-        f"{name} has no column named {wanted}. {start}.\n"
+        f"{name} has no column named `{next(iter(columns))}`. {start}.\n"
         "--prompt-format makes prompts from the columns that it names, as in 'Label this: {text}'."
     )
 

@@ -209,10 +209,10 @@ def test_a_table_in_a_text_file_is_read_or_pointed_out(read, text, prompts, noti
 
 
 def test_a_decimal_comma_is_read_unless_it_may_part_thousands(read):
-    rows = "prompt;temperature;max_tokens;stop\nHi;0,7;;1,5\nHo;;1,000;"
-    (first, second), _ = read(rows, "set.csv")
+    rows = "prompt;temperature;max_tokens;stop\nHi;0,7;;1,5\nHo;;1,000;\nHa;1.000;2.000;\n```"
+    (first, second, third), _ = read(rows, "set.csv")
     assert first.question.values == {"temperature": 0.7, "stop": "1,5"}
-    assert "'1,000'" in str(second.error)
+    assert "'1,000'" in str(second.error) and "`max_tokens` is '2.000'" in str(third.error)
 
 
 @pytest.mark.parametrize(
