@@ -1,7 +1,7 @@
-"""Measures `specdec serve`. What follows `--` goes to specdec, such as `-- -m model.gguf -t 4`.
+"""Sends `specdec serve` good, bad and abandoned requests from several clients.
 
-speed  The server's decoding speed over `generate`'s, on the same prompts in alternating order.
-soak   Mixed requests from several clients: every good answer must arrive, and memory stay flat.
+Every good answer must arrive, and memory must stay flat. What follows `--` goes to specdec, such
+as `-- -m model.gguf -t 4`.
 """
 
 import argparse
@@ -10,18 +10,16 @@ import json
 import random
 import re
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import closing
+from urllib.parse import urlsplit
 
 import psutil
+from _servers import SPECDEC_SERVE, serving
 
-SPECDEC = [sys.executable, "-m", "specdec_cli"]
 # The prompts are model-written.
 LONG_ANSWERS = [
     "Explain how a bicycle stays upright.",
@@ -57,73 +55,25 @@ class Server:
         return closing(connection)
 
     def answer(self, body):
-        """The text, the tokens, and the seconds between the first text and the end."""
+        """Return the text and the tokens."""
         with self.post({**body, "return_tokens": True}) as connection:
             response = connection.getresponse()
             if not body.get("stream"):
                 reply = json.load(response)
-                return reply["choices"][0]["message"]["content"], reply["tokens"], None
-            pieces, began = [], None
+                return reply["choices"][0]["message"]["content"], reply["tokens"]
+            pieces = []
             for line in response:
                 if line.startswith(b"data: {"):
                     chunk = json.loads(line[6:])
                     pieces.append(chunk["choices"][0]["delta"].get("content", ""))
-                    began = began or (time.perf_counter() if pieces[-1] else None)
-            return "".join(pieces), chunk["tokens"], began and time.perf_counter() - began
+            return "".join(pieces), chunk["tokens"]
 
     def megabytes(self):
         return self.process.memory_info().rss / 1e6
 
 
-@contextmanager
-def serving(flags):
-    with tempfile.TemporaryDirectory() as folder:
-        log = Path(folder, "log")
-        with log.open("wb") as stderr:
-            process = subprocess.Popen([*SPECDEC, "serve", "--port", "0", *flags], stderr=stderr)
-        try:
-            while not (ready := re.search(r"Serving .*:(\d+)/v1", log.read_text())):
-                if process.poll() is not None:
-                    sys.exit(log.read_text())
-                time.sleep(0.2)
-            yield Server(process.pid, int(ready[1]))
-        finally:
-            process.terminate()
-            process.wait()
-        if process.returncode or "error:" in log.read_text():
-            sys.exit(f"The server ended with {process.returncode}:\n{log.read_text()[-3000:]}")
-
-
 def chat(prompt, **fields):
     return {"messages": [{"role": "user", "content": prompt}], "temperature": 0, **fields}
-
-
-def speed(server, options):
-    def generated(prompt):
-        command = [*SPECDEC, "generate", prompt, "--json", "-q", "-n", str(options.tokens)]
-        run = subprocess.run([*command, *options.flags], capture_output=True, check=True)
-        result = json.loads(run.stdout)
-        return result["tokens"], result["stats"]["decode_seconds"]
-
-    def served(prompt):
-        # Like a new process, it starts with nothing read and nothing learned.
-        body = chat(prompt, max_tokens=options.tokens, stream=True, cache_prompt=False)
-        return server.answer(body)[1:]
-
-    ratios, same = [], True
-    for number in range(options.pairs):
-        prompt = LONG_ANSWERS[number % len(LONG_ANSWERS)]
-        order = (served, generated) if number % 2 else (generated, served)
-        results = {way: way(prompt) for way in order}
-        same &= results[served][0] == results[generated][0]
-        ours, theirs = ((len(results[way][0]) - 1) / results[way][1] for way in (served, generated))
-        ratios.append(ours / theirs)
-        print(f"server {ours:6.1f} tokens/s, generate {theirs:6.1f}: {ratios[-1]:.3f}", flush=True)
-    print(
-        f"The server streams at {statistics.geometric_mean(ratios):.3f} of generate's speed "
-        f"({min(ratios):.2f} to {max(ratios):.2f}), with {'the same' if same else 'OTHER'} tokens."
-    )
-    return same
 
 
 def soak(server, options):
@@ -138,13 +88,11 @@ def soak(server, options):
             SHORT_PROMPTS * 2, variants * 2 + variants[::-1] * 2, strict=True
         )
     ]
-    expected = [server.answer({**body, "cache_prompt": False})[:2] for body in bodies]
+    expected = [server.answer({**body, "cache_prompt": False}) for body in bodies]
 
     def good(chance):
         which = chance.randrange(len(bodies))
-        return (
-            server.answer({**bodies[which], "stream": chance.random() < 0.5})[:2] == expected[which]
-        )
+        return server.answer({**bodies[which], "stream": chance.random() < 0.5}) == expected[which]
 
     def bad(chance):
         with server.post(chance.choice(BAD_BODIES)) as connection:
@@ -190,18 +138,14 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("what", choices=["speed", "soak"])
-    parser.add_argument("--tokens", type=int, help="For each answer. Default: 96; 2 in soak.")
-    parser.add_argument("--pairs", type=int, default=len(LONG_ANSWERS))
+    parser.add_argument("--tokens", type=int, default=2, help="For each answer. Default: 2.")
     parser.add_argument("--requests", type=int, default=1000)
     parser.add_argument("--clients", type=int, default=8)
     words = sys.argv[1:]
     split = words.index("--") if "--" in words else len(words)
     options = parser.parse_args(words[:split], argparse.Namespace(flags=words[split + 1 :]))
-    measure, tokens = (speed, 96) if options.what == "speed" else (soak, 2)
-    options.tokens = options.tokens or tokens
-    with serving(options.flags) as server:
-        passed = measure(server, options)
+    with serving("specdec", [*SPECDEC_SERVE, *options.flags]) as (server, process):
+        passed = soak(Server(process.pid, urlsplit(server.url).port), options)
     sys.exit(0 if passed else 1)
 
 
