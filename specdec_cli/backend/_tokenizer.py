@@ -103,6 +103,13 @@ class Tokenizer:
         is_end = functools.partial(llama.llama_vocab_is_eog, self._vocab)
         return frozenset(filter(is_end, range(self.size)))
 
+    @functools.cached_property
+    def infill_tokens(self) -> dict[str, int]:
+        """The tokens for filling in the middle that the model has, by llama.cpp's short names."""
+        names = ("pre", "suf", "mid", "rep", "sep")
+        tokens = {name: getattr(llama, f"llama_vocab_fim_{name}")(self._vocab) for name in names}
+        return {name: token for name, token in tokens.items() if self._present(token) is not None}
+
     @property
     def control_tokens(self) -> dict[str, int]:
         return self._named[0]

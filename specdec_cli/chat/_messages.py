@@ -3,10 +3,14 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Annotated, Any, NoReturn
+
+from pydantic import PlainValidator, StrictStr, ValidationInfo, field_validator
 
 from specdec_cli._errors import BadInput
 from specdec_cli._json import syntax_fault, without_repeats
+from specdec_cli._validation import EMPTY, Fields, Items
 from specdec_cli.datasets._sources import name_of, read_source
 
 Message = dict[str, Any]
@@ -22,6 +26,7 @@ _OTHER_NAMES = {
 }
 REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 _EXAMPLE = '{"role": "user", "content": "Hello"}'
+_ONLY_TEXT = "Images, audio and files cannot be read"
 
 
 def read_messages(path: Path) -> tuple[list[Message], dict[str, Any]]:
@@ -81,23 +86,17 @@ def _parse_message(item: object, where: str) -> Message:
     if not isinstance(item, dict):
         raise BadInput(f"{where}: expected an object such as {_EXAMPLE}.")
     check_values(item, where)
-    item = _with_known_keys(item, where)
-    # SDKs write out every field, and templates ask only whether a key is there.
-    message = {key: value for key, value in item.items() if value not in (None, "", [], {})}
-    message["role"] = _role(item.get("role"), where)
-    if calls := message.pop("tool_calls", None) or message.pop("function_call", None):
-        calls = calls if isinstance(calls, list) else [calls]
-        message["tool_calls"] = [_tool_call(call, where) for call in calls]
-    if not isinstance(message.get("tool_call_id", ""), str | int):
-        raise BadInput(f'{where}: "tool_call_id" must be text.')
-    content = item.get("content")
-    if content in (None, "") and "refusal" in message:
-        content = message.pop("refusal")
-    if content is None and (calls or reasoning_of(message)):
-        content = ""
-    if message["role"] == "tool" and _is_data(content):
-        content = json.dumps(content, ensure_ascii=False)
-    return {**message, "content": text_of(content, where)}
+    message = _in_usual_form(_with_known_keys(item, where))
+    for key in ("role", "content"):
+        if key not in message:
+            raise BadInput(f'{where} has no "{key}". Write it like {_EXAMPLE}.')
+    try:
+        checked = _Message.read(message)
+    except BadInput as error:
+        raise BadInput(f"{where}: {error}") from None
+    calls = {"tool_calls": [call.plain() for call in checked.tool_calls]}
+    message |= {"role": checked.role, "content": checked.content}
+    return message | calls if checked.tool_calls else message
 
 
 def _with_known_keys(item: dict[str, Any], where: str) -> dict[str, Any]:
@@ -113,61 +112,104 @@ def _with_known_keys(item: dict[str, Any], where: str) -> dict[str, Any]:
     return known
 
 
-def _tool_call(call: object, where: str) -> dict[str, Any]:
-    function = call.get("function", call) if isinstance(call, dict) else None
-    if isinstance(call, dict) and isinstance(function, dict):
-        name, arguments = function.get("name"), function.get("arguments") or {}
-        identity = {} if call.get("id") is None else {"id": call["id"]}
-        if isinstance(name, str) and isinstance(arguments, str | dict):
-            if not isinstance(identity.get("id", ""), str | int):
-                raise BadInput(f'{where}: the "id" of a tool call must be text.')
-            return identity | {
-                "type": "function",
-                "function": {"name": name, "arguments": arguments},
-            }
-    raise BadInput(
-        f"{where}: write a tool call like "
-        '{"id": "1", "function": {"name": "tide", "arguments": {"port": "Dover"}}}.'
-    )
+def _in_usual_form(item: dict[str, Any]) -> Message:
+    # SDKs write out every field, and templates ask only whether a key is there.
+    message = {key: value for key, value in item.items() if value not in EMPTY}
+    if calls := message.pop("tool_calls", None) or message.pop("function_call", None):
+        message["tool_calls"] = calls if isinstance(calls, list) else [calls]
+    content = item.get("content")
+    if content in (None, "") and "refusal" in message:
+        content = message.pop("refusal")
+    if content is None and (calls or reasoning_of(message)):
+        content = ""
+    return message if content is None else message | {"content": content}
 
 
-def _is_data(content: object) -> bool:
-    """A tool's result may be any JSON, and not only text or content parts."""
-    if isinstance(content, list):
-        return not all(isinstance(part, dict) and "type" in part for part in content)
-    return isinstance(content, dict | int | float)
-
-
-def _role(value: object, where: str) -> str:
-    if value is None:
-        raise BadInput(f'{where} has no "role". Write it like {_EXAMPLE}.')
+def _known_role(value: object) -> str:
     role = str(value).strip().lower()
     role = _OTHER_NAMES.get(role, role)
     if role not in _ROLES:
-        raise BadInput(f"{where}: unknown role {value!r:.40}. Use one of {', '.join(_ROLES)}.")
+        raise ValueError(f"is the unknown role {value!r:.40}. Use one of {', '.join(_ROLES)}.")
     return role
 
 
-def text_of(value: object, where: str) -> str:
-    if isinstance(value, str):
-        return value
-    if isinstance(value, list):
-        return "\n".join(_part_text(part, where) for part in value)
-    if value is None:
-        raise BadInput(f'{where} has no "content". Write it like {_EXAMPLE}.')
-    raise BadInput(f'{where}: "content" must be text in quotes, or a list of text parts.')
+def _joined_parts(value: object) -> str:
+    if not isinstance(value, str | list):
+        raise ValueError("must be text in quotes, or a list of text parts.")
+    return value if isinstance(value, str) else "\n".join(map(_part_text, value))
 
 
-def _part_text(part: object, where: str) -> str:
-    if isinstance(part, str):
-        return part
-    if isinstance(part, dict) and isinstance(text := part.get("text"), str):
-        return text
+def _part_text(part: object) -> str:
+    match part:
+        case str(text) | {"text": str(text)} | {"type": "refusal", "refusal": str(text)}:
+            return text
     kind = f" ({part['type']!r:.40})" if isinstance(part, dict) and "type" in part else ""
-    raise BadInput(
-        f"{where} has a content part that is not text{kind}. Images, audio and files cannot be "
-        'read: keep only parts such as {"type": "text", "text": "Hello"}.'
+    raise ValueError(
+        f"has a part that is not text{kind}. {_ONLY_TEXT}: keep only parts such as "
+        '{"type": "text", "text": "Hello"}.'
     )
+
+
+def _no_images(value: object) -> NoReturn:
+    raise ValueError(f"is not text. {_ONLY_TEXT}: leave it out.")
+
+
+def _of_types(kinds: type | UnionType, demand: str) -> PlainValidator:
+    """For a union, pydantic's own error would name only the first of the types."""
+
+    def validate(value: object) -> object:
+        if not isinstance(value, kinds):
+            raise ValueError(f"must be {demand}, not {value!r:.40}.")
+        return value
+
+    return PlainValidator(validate)
+
+
+Content = Annotated[str, PlainValidator(_joined_parts)]  # Text, or a list of text parts.
+_Id = Annotated[str | int | None, _of_types(str | int, "text")]
+
+
+class _Function(Fields):
+    name: StrictStr
+    arguments: Annotated[object, _of_types(str | dict, "an object, or its JSON text")]
+
+    @classmethod
+    def reshaped(cls, data: Any) -> Any:
+        return data | {"arguments": data.get("arguments") or {}} if isinstance(data, dict) else data
+
+
+class _ToolCall(Fields):
+    id: _Id = None
+    function: _Function
+
+    @classmethod
+    def reshaped(cls, data: Any) -> Any:
+        return {"function": data} | data if isinstance(data, dict) else data
+
+    def plain(self) -> dict[str, Any]:
+        identity = {} if self.id is None else {"id": self.id}
+        function = {"name": self.function.name, "arguments": self.function.arguments}
+        return identity | {"type": "function", "function": function}
+
+
+class _Message(Fields):
+    role: Annotated[str, PlainValidator(_known_role)]
+    content: Content
+    tool_calls: Items[_ToolCall] = []
+    tool_call_id: _Id = None
+    images: Annotated[None, PlainValidator(_no_images)] = None  # Ollama's.
+
+    @field_validator("content", mode="before")
+    @classmethod
+    def _result_as_text(cls, content: object, info: ValidationInfo) -> object:
+        """A tool's result may be any JSON, and not only text or content parts."""
+        is_text = isinstance(content, str) or (
+            isinstance(content, list)
+            and all(isinstance(part, dict) and "type" in part for part in content)
+        )
+        if info.data.get("role") == "tool" and not is_text:
+            return json.dumps(content, ensure_ascii=False, default=str)
+        return content
 
 
 def check_values(value: object, where: str, depth: int = 1) -> None:

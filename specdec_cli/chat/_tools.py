@@ -1,12 +1,25 @@
 """Tools as requests offer them, in the one shape that templates expect."""
 
 import re
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, StrictStr
 
 from specdec_cli._errors import BadInput
+from specdec_cli._validation import Fields
 
-_NAME = re.compile(r"[\w.:/-]{1,128}")
 _EXAMPLE = '{"type": "function", "function": {"name": "now", "parameters": {"type": "object"}}}'
+
+
+def _checked_name(name: str) -> str:
+    if not re.fullmatch(r"[\w.:/-]{1,128}", name):
+        raise ValueError("may hold letters, digits and `_.:/-`, up to 128 of them.")
+    return name
+
+
+class _Function(Fields):
+    name: Annotated[StrictStr, AfterValidator(_checked_name)]
+    parameters: dict[Any, Any] = {}
 
 
 def parse_tools(data: object, where: str) -> list[dict[str, Any]]:
@@ -20,29 +33,27 @@ def parse_tools(data: object, where: str) -> list[dict[str, Any]]:
 
 def _tool(item: object, where: str) -> dict[str, Any]:
     """Also takes the function alone, as OpenAI's older `functions` and Anthropic write it."""
-    function = item.get("function", item) if isinstance(item, dict) else None
-    if not isinstance(function, dict) or not isinstance(function.get("name"), str):
-        raise BadInput(f"{where} should be a function such as {_EXAMPLE}.")
-    if not _NAME.fullmatch(function["name"]):
-        raise BadInput(f"{where}: a name may hold letters, digits and `_.:/-`, up to 128 of them.")
-    function = {
-        "parameters" if key == "input_schema" else key: value
-        for key, value in function.items()
-        if value is not None and key != "type"
-    }
-    if not isinstance(function.get("parameters", {}), dict):
-        raise BadInput(f"{where}: `parameters` should be a JSON schema.")
+    function = item.get("function", item) if isinstance(item, dict) else item
+    if isinstance(function, dict):  # The keys keep their order, since templates print them.
+        function = {
+            "parameters" if key == "input_schema" else key: value
+            for key, value in function.items()
+            if value is not None and key != "type"
+        }
+    try:
+        _Function.read(function)
+    except BadInput as error:
+        raise BadInput(f"{where}: {error} It should be a function such as {_EXAMPLE}.") from None
     return {"type": "function", "function": function}
 
 
 def parse_tool_choice(value: object, where: str) -> str | dict[str, Any]:
-    if isinstance(value, dict):
-        function = value.get("function", value)
-        if isinstance(function, dict) and isinstance(function.get("name"), str):
-            return {"type": "function", "function": {"name": function["name"]}}
-        value = value.get("type")
-    if value in ("auto", "none", "required", "any"):
-        return "required" if value == "any" else str(value)
+    """Takes the forms of OpenAI's two APIs and of Anthropic's."""
+    match value:
+        case {"function": {"name": str(name)}} | {"name": str(name)}:
+            return {"type": "function", "function": {"name": name}}
+        case {"type": str(word)} | str(word) if word in ("auto", "none", "required", "any"):
+            return "required" if word == "any" else word
     raise BadInput(
         f"{where} should be auto, none, required, or "
         '{"type": "function", "function": {"name": "..."}}.'

@@ -15,10 +15,11 @@ from typing import Any
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import Reporter
 from specdec_cli._textfiles import open_file, read_lines
+from specdec_cli._validation import BadKey
 from specdec_cli._yaml import Unquoted, with_types
 from specdec_cli.chat._messages import check_values, listed
 from specdec_cli.config._question import Question
-from specdec_cli.config._request_body import KNOWN_KEYS, BadKey, Body, read_body
+from specdec_cli.config._request_body import KNOWN_KEYS, Body
 from specdec_cli.datasets._json_values import MAX_BYTES
 from specdec_cli.datasets._prompt_format import PromptFormat
 from specdec_cli.datasets._record_forms import CONTENT_KEYS, conversation_in, fields_of
@@ -164,7 +165,7 @@ def _body(fields: dict[str, Any], where: str, notice: Callable[[str], None], len
     unused = [key for key in fields if key not in KNOWN_KEYS and _is_near_miss(key)]
     while True:
         try:
-            body = read_body(keys)
+            body = Body.read(keys)
             break
         except BadKey as error:
             if not lenient:
@@ -189,6 +190,8 @@ def _typed(key: str, value: object, where: str) -> object:
 
 
 def _is_own_column(key: str, value: object) -> bool:
+    if key in ("logprobs", "top_logprobs"):  # A data set may hold those of an earlier run.
+        return not isinstance(with_types(value), int)
     return key in _REQUEST_WORDS and isinstance(value, str) and value not in _REQUEST_WORDS[key]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import Reporter
 from specdec_cli.chat._messages import Message, listed
-from specdec_cli.config._request_body import Body, read_body
+from specdec_cli.config._request_body import Body
 from specdec_cli.datasets._input import read_conversation
 from specdec_cli.datasets._sources import name_of
 
@@ -60,7 +60,7 @@ def read_prompt(
 
 def body_beside_messages(keys: dict[str, Any], where: str, reporter: Reporter) -> Body:
     try:
-        body = read_body(keys)
+        body = Body.read(keys)
     except BadInput as error:
         raise BadInput(f"{where}: {error}") from None
     if unused := [*body.unsupported, *body.unknown, *(["prompt"] if keys.get("prompt") else [])]:

@@ -1,79 +1,203 @@
-"""The keys of an OpenAI-style request body, as the values of a `Request`."""
+"""The keys of a request body that say how to answer, in the spellings that clients use.
 
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+The server's APIs, `--messages` and `--prompts` all read them with `Body`.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+)
 
 from specdec_cli._errors import BadInput
-from specdec_cli.chat._messages import check_values, text_of
+from specdec_cli._validation import EMPTY, BadKey, Fields, read_with
+from specdec_cli.chat._messages import Content, check_values
 from specdec_cli.chat._tools import parse_tool_choice, parse_tools
-from specdec_cli.config._settings import first_problem
+from specdec_cli.config._body_values import (
+    NO_LIMIT,
+    Budget,
+    Effort,
+    Format,
+    Thinking,
+    Values,
+    as_setting,
+)
+from specdec_cli.config._settings import Request
 
-Values = dict[str, Any]
-
-NO_LIMIT = 2**31 - 1
-# The caller's own business, or without effect on the answer.
-_HARMLESS = {
-    *("messages", "prompt", "model", "stream", "stream_options", "user", "metadata", "store"),
-    *("service_tier", "safety_identifier", "prompt_cache_key", "prompt_cache_retention"),
-    *("cache_prompt", "keep_alive", "id_slot", "timings_per_token"),
-}
-# What specdec cannot do, with the values that ask for nothing.
-_NEUTRAL: dict[str, tuple[object, ...]] = {
-    **dict.fromkeys(("n", "best_of", "typical_p", "tfs_z", "length_penalty"), (1,)),
-    **dict.fromkeys(("presence_penalty", "frequency_penalty", "mirostat", "min_tokens"), (0,)),
-    **dict.fromkeys(("dry_multiplier", "xtc_probability", "dynatemp_range", "top_a"), (0,)),
-    **dict.fromkeys(("logprobs", "top_logprobs", "n_probs", "echo", "ignore_eos"), (0,)),
-    **dict.fromkeys(("logit_bias", "suffix", "audio", "web_search_options", "lora"), ()),
-    **dict.fromkeys(("guided_json", "guided_regex", "guided_choice", "guided_grammar"), ()),
-    **dict.fromkeys(("structured_outputs", "stop_token_ids", "bad_words", "chat_template"), ()),
-    **dict.fromkeys(("documents", "samplers", "use_beam_search"), (False,)),
-    "top_n_sigma": (-1, 0),
-    "modalities": (["text"],),
-    "verbosity": ("medium",),
-    "add_generation_prompt": (True,),
-    "continue_final_message": (True,),
-    "repeat_last_n": (64,),  # The penalty's window.
-}
 _NESTS = ("options", "extra_body")  # Ollama's, and the OpenAI client's.
+_SPELLINGS = {
+    "max_tokens": (
+        *("max_completion_tokens", "max_output_tokens", "max_new_tokens"),
+        *("n_predict", "num_predict"),
+    ),
+    "repeat_penalty": ("repetition_penalty",),
+    "stop": ("stop_sequences",),
+    "tools": ("functions",),
+    "tool_choice": ("function_call",),
+    "top_logprobs": ("n_probs",),
+    "reasoning_budget": (
+        *("reasoning_budget_tokens", "thinking_budget"),
+        *("thinking_budget_tokens", "thinking_token_budget"),
+    ),
+}
+_NAMES = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings}
 
 
-class BadKey(BadInput):
-    def __init__(self, key: str, message: str) -> None:
-        super().__init__(message)
-        self.key = key
+def _above_zero(top_p: object) -> object:
+    """OpenAI and llama.cpp take 0, which keeps only the likeliest token."""
+    return 1e-9 if top_p == 0 and top_p is not False else top_p
 
 
-@dataclass
-class Body:
-    values: Values = field(default_factory=dict)  # Valid fields of a `Request`.
-    prediction: str = ""
-    unsupported: list[str] = field(default_factory=list)  # Keys that would change the answer.
-    unknown: list[str] = field(default_factory=list)
+def _unsigned(seed: object) -> object:
+    """OpenAI's seeds have a sign."""
+    return seed % 2**64 if isinstance(seed, int) and -(2**63) <= seed < -1 else seed
 
 
-def read_body(body: Mapping[str, Any], handled: Collection[str] = ()) -> Body:
-    """Null and empty values count as absent. `handled` are keys that the caller reads itself."""
-    read = Body()
-    if body.get("continue_final_message"):  # vLLM wants the two together.
-        handled = {*handled, "add_generation_prompt"}
-    for key, value in _given(body):
-        if key in _HARMLESS or key in handled:
-            continue
-        if key in _NEUTRAL:
-            read.unsupported += [] if value in _NEUTRAL[key] else [key]
-        elif key in _READERS:
-            values = _values(key, value)
-            read.prediction = values.pop("prediction", read.prediction)
-            if "template_vars" in values:
-                values["template_vars"] = (
-                    read.values.get("template_vars", {}) | values["template_vars"]
-                )
-            read.values |= values
-        else:
-            read.unknown.append(key)
-    _check_choice(read.values)
-    return read
+def _without_blanks(stop: object) -> object:
+    return [text for text in stop if text != ""] if isinstance(stop, list) else stop
+
+
+def _as_count(logprobs: object) -> object:
+    return 0 if logprobs is True else logprobs or None
+
+
+def _json_as_schema(value: object) -> object:
+    return {"type": "object"} if value == "json" else value
+
+
+def _its_content(value: object) -> object:
+    return value.get("content") if isinstance(value, dict) else value
+
+
+def _without_messages(variables: Values) -> Values:
+    if "messages" in variables:
+        raise ValueError("cannot hold `messages`.")
+    return variables
+
+
+class Body(Fields):
+    """Null and empty values count as absent. Of two spellings of a key, the later holds."""
+
+    HARMLESS = frozenset(
+        {"messages", "prompt", "model", "stream", "stream_options", "user", "metadata", "store"}
+        | {"service_tier", "safety_identifier", "prompt_cache_key", "prompt_cache_retention"}
+        | {"cache_prompt", "keep_alive", "id_slot", "timings_per_token"}
+    )
+    # What would change the answer and cannot be done, with the values that ask for nothing.
+    UNSUPPORTED: ClassVar[dict[str, tuple[object, ...]]] = {
+        **dict.fromkeys(("n", "best_of", "typical_p", "tfs_z", "length_penalty"), (1,)),
+        **dict.fromkeys(("mirostat", "min_tokens", "echo", "ignore_eos"), (0,)),
+        **dict.fromkeys(("dry_multiplier", "xtc_probability", "dynatemp_range", "top_a"), (0,)),
+        **dict.fromkeys(("suffix", "audio", "web_search_options", "lora", "images"), ()),
+        **dict.fromkeys(("guided_json", "guided_regex", "guided_choice", "guided_grammar"), ()),
+        **dict.fromkeys(("structured_outputs", "stop_token_ids", "bad_words", "chat_template"), ()),
+        **dict.fromkeys(("documents", "samplers", "use_beam_search"), (False,)),
+        "top_n_sigma": (-1, 0),
+        "modalities": (["text"],),
+        "verbosity": ("medium",),
+        "add_generation_prompt": (True,),
+        "continue_final_message": (True,),
+        "repeat_last_n": (64,),  # The penalty's window.
+    }
+
+    # These have the names of a `Request`'s fields. A validator runs before those to its left.
+    temperature: Annotated[float | None, as_setting("temperature")] = None
+    top_k: Annotated[int | None, as_setting("top_k", 0)] = None
+    top_p: Annotated[float | None, as_setting("top_p"), BeforeValidator(_above_zero)] = None
+    min_p: Annotated[float | None, as_setting("min_p")] = None
+    repeat_penalty: Annotated[float | None, as_setting("repeat_penalty")] = None
+    presence_penalty: Annotated[float | None, as_setting("presence_penalty")] = None
+    frequency_penalty: Annotated[float | None, as_setting("frequency_penalty")] = None
+    logit_bias: Annotated[dict[int, float] | None, as_setting("logit_bias")] = None
+    logprobs: Annotated[int | None, as_setting("logprobs"), BeforeValidator(_as_count)] = None
+    seed: Annotated[int | None, as_setting("seed", None), BeforeValidator(_unsigned)] = None
+    max_tokens: Annotated[int | None, as_setting("max_tokens", NO_LIMIT)] = None
+    stop: Annotated[Any, as_setting("stop"), BeforeValidator(_without_blanks)] = None
+    system: Content | None = None
+    tools: Annotated[list[Any], read_with(parse_tools)] = []
+    tool_choice: Annotated[Any, read_with(parse_tool_choice)] = "auto"
+    parallel_tool_calls: bool = True
+    json_schema: Values | None = None
+    grammar: str | None = None
+    reasoning_budget: Budget = None
+
+    top_logprobs: Annotated[int | None, as_setting("logprobs")] = None
+    response_format: Format | None = None
+    format: Annotated[Values | None, BeforeValidator(_json_as_schema)] = None  # Ollama's.
+    prediction: Annotated[Content, BeforeValidator(_its_content)] = ""
+    reasoning_effort: Effort | None = None
+    reasoning: Thinking | None = None
+    thinking: Thinking | None = None
+    think: Thinking | None = None
+    enable_thinking: Thinking | None = None
+    chat_template_kwargs: Annotated[Values, AfterValidator(_without_messages)] = {}
+
+    _spelled: dict[str, str] = {}
+
+    @classmethod
+    def read(cls, data: object) -> Self:
+        assert isinstance(data, Mapping)
+        spelled, given = {}, {}
+        for key, value in _given(data):
+            name = _NAMES.get(key, key)
+            spelled[name], given[name] = key, value
+        try:
+            body = super().read(given)
+            body._check_choice()
+        except BadKey as error:
+            key = spelled.get(error.key, error.key)
+            raise BadKey(key, str(error).replace(f"`{error.key}", f"`{key}", 1)) from None
+        body._spelled = spelled
+        return body
+
+    def spelling(self, name: str) -> str:
+        """The key under which a field was given."""
+        return self._spelled.get(name, name)
+
+    @cached_property
+    def values(self) -> Values:
+        """The fields of a `Request` that the body sets."""
+        names = self.model_fields_set & Body.model_fields.keys() & Request.model_fields.keys()
+        values = {name: getattr(self, name) for name in names - {"reasoning"}}
+        if self.top_logprobs:
+            values["logprobs"] = self.top_logprobs
+        for schema in (self.format, self.response_format and self.response_format.schema_):
+            if schema is not None:
+                values["json_schema"] = schema
+        variables: Values = {}
+        effort = self.reasoning_effort and Thinking(effort=self.reasoning_effort)
+        for each in (effort, self.reasoning, self.thinking, self.think, self.enable_thinking):
+            if each:
+                values |= each.values
+                variables |= values.pop("template_vars", {})
+        variables |= self.chat_template_kwargs
+        return values | {"template_vars": variables} if variables else values
+
+    @property
+    def unsupported(self) -> list[str]:
+        extra = dict(self.model_extra or {})
+        if extra.get("continue_final_message"):  # vLLM wants the two together.
+            extra.pop("add_generation_prompt", None)
+        return [key for key in extra if extra[key] not in self.UNSUPPORTED.get(key, [extra[key]])]
+
+    @property
+    def unknown(self) -> list[str]:
+        return [key for key in super().unknown if key not in self.UNSUPPORTED]
+
+    def _check_choice(self) -> None:
+        choice, tools = self.values.get("tool_choice"), self.values.get("tools", ())
+        names = [tool["function"]["name"] for tool in tools]
+        if choice == "required" and not names:
+            raise BadKey("tool_choice", "`tool_choice` requires a call, but there are no `tools`.")
+        if isinstance(choice, dict) and (name := choice["function"]["name"]) not in names:
+            message = f"`tool_choice` names {name!r:.60}, which is not in `tools`."
+            raise BadKey("tool_choice", message)
+
+
+KNOWN_KEYS = frozenset([*Body.model_fields, *_NAMES, *Body.UNSUPPORTED, *_NESTS])
 
 
 def _given(body: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -81,138 +205,11 @@ def _given(body: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     pairs = [pair for nest in nests for pair in body[nest].items()]
     pairs += [(key, value) for key, value in body.items() if key not in nests]
     pairs.sort(key=lambda pair: pair[0] == "max_completion_tokens")  # It wins over `max_tokens`.
-    return (
-        pair for pair in pairs if pair[1] not in (None, "", [], {}) or pair == ("json_schema", {})
-    )
-
-
-def _values(key: str, value: object) -> Values:
-    where = f"`{key}`"
-    try:
-        check_values(value, where)
-        values = _READERS[key](value, where)
-    except BadInput as error:
-        raise BadKey(key, str(error)) from None
-    if problem := first_problem({name: values[name] for name in values.keys() - {"prediction"}}):
-        raise BadKey(key, f"{where} {problem[1]}, not {value!r:.60}.")
-    return values
-
-
-def _check_choice(values: Values) -> None:
-    choice = values.get("tool_choice", "auto")
-    names = [tool["function"]["name"] for tool in values.get("tools", ())]
-    if choice == "required" and not names:
-        raise BadKey("tool_choice", "`tool_choice` requires a call, but there are no `tools`.")
-    if isinstance(choice, dict) and (name := choice["function"]["name"]) not in names:
-        raise BadKey("tool_choice", f"`tool_choice` names {name!r:.60}, which is not in `tools`.")
-
-
-Reader = Callable[[Any, str], Values]
-
-
-def _number(name: str, minus_one: object = -1) -> Reader:
-    """Other servers take -1 for "no limit" or "any"."""
-
-    def read(value: Any, where: str) -> Values:
-        if isinstance(value, bool):
-            raise BadInput(f"{where} should be a number, not {str(value).lower()}.")
-        return {name: minus_one if value == -1 else value}
-
-    return read
-
-
-def _top_p(value: Any, where: str) -> Values:
-    """OpenAI and llama.cpp take 0, which keeps only the likeliest token."""
-    values = _number("top_p")(value, where)
-    return {"top_p": 1e-9} if value == 0 else values
-
-
-def _seed(value: Any, where: str) -> Values:
-    if isinstance(value, int) and -(2**63) <= value < -1:  # OpenAI's seeds have a sign.
-        value %= 2**64
-    return _number("seed", None)(value, where)
-
-
-def _stop(value: Any, where: str) -> Values:
-    return {"stop": [text for text in value if text != ""] if isinstance(value, list) else value}
-
-
-def _response_format(value: Any, where: str) -> Values:
-    kind = value.get("type") if isinstance(value, dict) else None
-    if kind == "text":
-        return {}
-    if kind == "json_object":
-        return {"json_schema": value.get("schema") or {"type": "object"}}
-    if kind == "json_schema":
-        inner = value.get("json_schema", value)
-        if isinstance(inner, dict) and isinstance(inner.get("schema"), dict):
-            return {"json_schema": inner["schema"]}
-        raise BadInput(f"{where} should hold its schema under `json_schema`, then `schema`.")
-    raise BadInput(f"{where} should have the `type` text, json_object or json_schema.")
-
-
-def _prediction(value: Any, where: str) -> Values:
-    return {
-        "prediction": text_of(value.get("content") if isinstance(value, dict) else value, where)
-    }
-
-
-def _effort(value: Any, where: str) -> Values:
-    if not isinstance(value, str) or not value.isidentifier():
-        raise BadInput(f"{where} should be a word such as none, low, medium or high.")
-    return (
-        {"reasoning": "off"} if value == "none" else {"template_vars": {"reasoning_effort": value}}
-    )
-
-
-def _thinking(value: Any, where: str) -> Values:
-    """Ollama's `think`, Qwen's `enable_thinking`, and the objects of Anthropic and OpenRouter."""
-    if isinstance(value, dict):
-        switch = value.get("enabled", value.get("type") != "disabled")
-        value = value.get("effort") or bool(switch)
-    if isinstance(value, bool):
-        return {"template_vars": {"enable_thinking": True}} if value else {"reasoning": "off"}
-    return {"reasoning": value} if value in ("show", "hide", "off") else _effort(value, where)
-
-
-def _template_variables(value: Any, where: str) -> Values:
-    if isinstance(value, dict) and "messages" in value:
-        raise BadInput(f"{where} cannot hold `messages`.")
-    return {"template_vars": value}
-
-
-def _format(value: Any, where: str) -> Values:
-    return {"json_schema": {"type": "object"} if value == "json" else value}
-
-
-_LIMITS = (
-    *("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens"),
-    *("n_predict", "num_predict"),
-)
-_READERS: dict[str, Reader] = {
-    **{name: _number(name) for name in ("temperature", "min_p")},
-    "top_p": _top_p,
-    "top_k": _number("top_k", 0),
-    **dict.fromkeys(("repeat_penalty", "repetition_penalty"), _number("repeat_penalty")),
-    **dict.fromkeys(_LIMITS, _number("max_tokens", NO_LIMIT)),
-    "seed": _seed,
-    **dict.fromkeys(("stop", "stop_sequences"), _stop),
-    "system": lambda value, where: {"system": text_of(value, where)},
-    **dict.fromkeys(
-        ("tools", "functions"), lambda value, where: {"tools": parse_tools(value, where)}
-    ),
-    **dict.fromkeys(
-        ("tool_choice", "function_call"),
-        lambda value, where: {"tool_choice": parse_tool_choice(value, where)},
-    ),
-    "parallel_tool_calls": lambda value, where: {"parallel_tool_calls": value},
-    "response_format": _response_format,
-    "format": _format,
-    "json_schema": lambda value, where: {"json_schema": value},
-    "grammar": lambda value, where: {"grammar": value},
-    "prediction": _prediction,
-    "chat_template_kwargs": _template_variables,
-    "reasoning_effort": _effort,
-    **dict.fromkeys(("reasoning", "thinking", "think", "enable_thinking"), _thinking),
-}
-KNOWN_KEYS = frozenset([*_READERS, *_NEUTRAL, *_NESTS])
+    for key, value in pairs:
+        if value not in EMPTY or (key, value) == ("json_schema", {}):
+            if _NAMES.get(key, key) in Body.model_fields:
+                try:
+                    check_values(value, f"`{key}`")
+                except BadInput as error:
+                    raise BadKey(key, str(error)) from None
+            yield key, value

@@ -108,15 +108,17 @@ class _RequireKey:
         refusal = Refusal(
             401,
             "invalid_api_key",
-            "The API key is missing or wrong. Send the header `Authorization: Bearer KEY`.",
+            "The API key is missing or wrong. "
+            "Send the header `Authorization: Bearer KEY` or `X-Api-Key: KEY`.",
             headers={"WWW-Authenticate": "Bearer"},
         )
         return await refusal(scope, receive, send)
 
     def _has_key(self, headers: Headers) -> bool:
         scheme, _, bearer = headers.get("authorization", "").partition(" ")
-        given = bearer.strip() if scheme.lower() == "bearer" else headers.get("x-api-key", "")
-        return hmac.compare_digest(_digest(given), self._digest)
+        # Anthropic's clients may send both, each from a variable of its own.
+        keys = (bearer.strip() if scheme.lower() == "bearer" else "", headers.get("x-api-key", ""))
+        return any(hmac.compare_digest(_digest(key), self._digest) for key in keys)
 
 
 def _digest(key: str) -> bytes:

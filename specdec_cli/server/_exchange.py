@@ -7,16 +7,15 @@ from collections.abc import AsyncIterator, Iterable
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from specdec_cli.engine._generation import Generation
+from specdec_cli.server._answers import Delta, Json, summary
 from specdec_cli.server._log import OUTCOME
 from specdec_cli.server._preparation import Prepared
-from specdec_cli.server._queue import Delta
 from specdec_cli.server._refusals import Refusal, hung_up
-from specdec_cli.server._replies import Json, Reply
 from specdec_cli.server._service import Service
+from specdec_cli.server.apis._writer import Counter, Writer
 
 # Proxies and clients give up on a silent stream, and a queue or a long prompt can take minutes.
-PING_SECONDS = 15.0
+PING_SECONDS = 10.0
 _STREAM_HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),
     (b"cache-control", b"no-cache"),
@@ -25,10 +24,10 @@ _STREAM_HEADERS = [
 
 
 class Exchange(Response):
-    def __init__(self, service: Service, body: bytes, *, chat: bool) -> None:
+    def __init__(self, service: Service, api: type[Writer], body: bytes) -> None:
         super().__init__()
-        self._service = service
-        self._job = service.submit(body, chat=chat)
+        self._service, self._api = service, api
+        self._job = service.submit(api, body)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         watcher = asyncio.create_task(self._end_on_hang_up(receive))
@@ -46,49 +45,52 @@ class Exchange(Response):
     async def _respond(self, scope: Scope, receive: Receive, send: Send) -> None:
         event = await self._job.events.get()
         if isinstance(event, Prepared):
-            models = self._service.engine.models
-            reply = Reply(event, models.files.target.name, models.kernels)
-            if event.stream:
-                return await _send_stream(self._server_sent_events(reply, scope), send)
+            service = self._service
+            writer = self._api(event, service.files.target.name, service.fingerprint)
+            if event.body.stream and not isinstance(writer, Counter):
+                return await _send_stream(self._server_sent_events(writer, scope), send)
             event = await self._job.events.get()
-            if isinstance(event, Generation):
-                scope[OUTCOME] = reply.summary(event)
-                return await JSONResponse(reply.whole(event))(scope, receive, send)
+            if isinstance(event, list):
+                scope[OUTCOME] = summary(writer.prepared, event)
+                return await JSONResponse(writer.whole(event))(scope, receive, send)
         assert isinstance(event, Refusal)
         return await event(scope, receive, send)
 
-    async def _server_sent_events(self, reply: Reply, scope: Scope) -> AsyncIterator[bytes]:
-        yield _data(reply.first_chunks())
+    async def _server_sent_events(self, writer: Writer, scope: Scope) -> AsyncIterator[bytes]:
+        """The wait for a ping runs from the last bytes, since a delta may have nothing to show."""
+        piece = _encoded(writer.start())
         while True:
+            if piece:
+                yield piece
             try:
                 async with asyncio.timeout(PING_SECONDS):
-                    event = await self._job.events.get()
+                    piece = b""
+                    while not piece and isinstance(event := await self._job.events.get(), Delta):
+                        piece = _encoded(writer.delta(event))
             except TimeoutError:
-                yield b": waiting\n\n"
-                continue
-            if isinstance(event, Delta):
-                yield _data(reply.chunks(event))
-            elif isinstance(event, Generation):
-                scope[OUTCOME] = reply.summary(event)
-                yield _data(reply.last_chunks(event)) + b"data: [DONE]\n\n"
-                return
-            else:
-                assert isinstance(event, Refusal)
-                scope[OUTCOME] = event.code
-                yield _data([event.body()])
-                return
+                piece = writer.PING
+            if not piece:
+                break
+        if isinstance(event, list):
+            scope[OUTCOME] = summary(writer.prepared, event)
+            yield _encoded(writer.end(event)) + writer.AFTER_END
+        else:
+            assert isinstance(event, Refusal)
+            scope[OUTCOME] = event.code
+            yield _encoded(writer.failure(event))
 
 
 async def _send_stream(pieces: AsyncIterator[bytes], send: Send) -> None:
     await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
     async for piece in pieces:
-        if piece:
-            await send({"type": "http.response.body", "body": piece, "more_body": True})
+        await send({"type": "http.response.body", "body": piece, "more_body": True})
     await send({"type": "http.response.body"})
 
 
-def _data(chunks: Iterable[Json]) -> bytes:
-    """In ASCII, since some clients split lines at U+2028."""
+def _encoded(events: Iterable[Json]) -> bytes:
+    """In ASCII, since some clients split lines at U+2028. An event is named after its `type`."""
     return "".join(
-        f"data: {json.dumps(each, separators=(',', ':'))}\n\n" for each in chunks
+        (f"event: {event['type']}\n" if "type" in event else "")
+        + f"data: {json.dumps(event, separators=(',', ':'))}\n\n"
+        for event in events
     ).encode()

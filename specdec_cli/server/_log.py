@@ -1,10 +1,10 @@
-"""The server's log, on stderr. Nothing that a client wrote is in it, not even a path."""
+"""The server's log, on stderr. Of what a client wrote, it holds only the path, escaped."""
 
 import sys
 import time
 import traceback
-from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext, suppress
+from urllib.parse import quote
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -12,6 +12,7 @@ from specdec_cli._reporter import Advance, Unit
 from specdec_cli.display._console import ConsoleReporter, inert
 
 OUTCOME = "specdec.outcome"  # The key of a request's scope that its line in the log ends with.
+_LONGEST_PATH = 100
 _METHODS = ("GET", "HEAD", "POST", "OPTIONS", "PUT", "PATCH", "DELETE")
 
 
@@ -50,8 +51,8 @@ class Log:
 
 
 class LogRequests:
-    def __init__(self, app: ASGIApp, log: Log, paths: Collection[str]) -> None:
-        self._app, self._log, self._paths = app, log, paths
+    def __init__(self, app: ASGIApp, log: Log) -> None:
+        self._app, self._log = app, log
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began, status = time.perf_counter(), 500
@@ -65,8 +66,8 @@ class LogRequests:
             await self._app(scope, receive, noting_status)
         finally:
             method = scope["method"] if scope["method"] in _METHODS else "?"
-            path = scope["path"] if scope["path"] in self._paths else "/..."
-            if not self._log.quiet and not path.endswith("/health"):
+            path = quote(scope["path"], errors="replace")[:_LONGEST_PATH]
+            if not self._log.quiet and path not in ("/health", "/v1/health"):
                 seconds = time.perf_counter() - began
                 line = f"{time.strftime('%H:%M:%S')} {method} {path} {status} {seconds:.2f} s"
                 self._log.line(f"{line}: {scope[OUTCOME]}" if OUTCOME in scope else line)

@@ -1,96 +1,146 @@
-"""From a request's body to a prompt and a `Request`. What can be refused is refused here."""
+"""From an API's request to the internal one. What can be refused is refused here."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import Field, StrictBool
 
 from specdec_cli._errors import BadInput
+from specdec_cli._validation import BadKey
 from specdec_cli.chat._encoder import PromptTooLong
 from specdec_cli.chat._messages import Message, listed, parse_messages
 from specdec_cli.config._question import Question
-from specdec_cli.config._request_body import BadKey, Body, read_body
+from specdec_cli.config._request_body import Body
 from specdec_cli.config._settings import Request, Settings
 from specdec_cli.engine._constraints import matcher_for
 from specdec_cli.engine._files import ModelFiles
-from specdec_cli.server._refusals import Refusal, bad_value
+from specdec_cli.engine._masking import check_logit_bias
+from specdec_cli.server._refusals import Refusal, bad_value, too_long
 
+MAX_CHOICES = 16
 MAX_STOPS = 64
 MAX_STOP_CHARACTERS = 1024
 MAX_PREDICTION_BYTES = 2**20
 
-_TOO_LONG = "context_length_exceeded"  # Clients take it as their cue to shorten the history.
-# A client that sends these expects its calls back in a shape that OpenAI has retired.
-_RETIRED = ("functions", "function_call")
-_CHAT_ONLY = ("messages", "system", "tools", "chat_template_kwargs")
+Choices = Annotated[int, Field(ge=1, le=MAX_CHOICES)]
+# For the routes that continue a text, and apply no template.
+CHAT_ONLY = dict.fromkeys(
+    ("messages", "system", "tools", "chat_template_kwargs"),
+    "This route applies no chat template, so it cannot use {}. Use /v1/chat/completions.",
+)
 _CONSTRAINTS = ("response_format", "json_schema", "format", "grammar", "tool_choice", "tools")
 
 
 @dataclass(frozen=True)
+class Cutoff:
+    """Where an editor wants a completion to end early. 0 turns a rule off."""
+
+    indent: int = 0  # Before a line that is indented less.
+    seconds: float = 0.0  # At the first line end after this time.
+    at_once: bool = False  # Before any text, when the prompt is only to be cached.
+
+
+@dataclass(frozen=True)
 class Prepared:
-    chat: bool
-    messages: list[Message]
+    """The one internal request."""
+
+    body: "ApiRequest"
     prompt: list[int]
     request: Request
-    prediction: str
-    stream: bool
-    include_usage: bool
-    cache_prompt: bool
-    return_tokens: bool
-    ignored: list[str]  # The keys that mean nothing here.
+    messages: list[Message] | None = None  # With None, the answer is raw text.
+    choices: int = 1
+    cutoff: Cutoff = Cutoff()
+    shortened: list[str] = field(default_factory=list)  # The keys whose text was cut to fit.
 
 
-def prepare(
-    body: Mapping[str, Any], defaults: Request, files: ModelFiles, *, chat: bool
-) -> Prepared:
-    asked = _read(body, chat)
-    source = "messages" if chat else "prompt"
-    with _blaming(source):
-        if chat:
-            question = Question.of(parse_messages(body.get(source), "`messages`"), asked)
-            request, messages = _request(question, defaults), question.messages
-            if request.tools and (request.raw or not files.target.chat_template):
-                _refuse(["tools"], "Without a chat template there is no place for {}.")
-            prompt = files.encode(messages, request)
-        else:
-            request, messages = _request(Question([], asked.values), defaults), []
-            request = request.changed(raw=True, system=None, tools=(), tool_choice="auto")
-            prompt = _raw_prompt(body.get(source), request, files)
-    with _blaming(source, _TOO_LONG):
-        files.check_fits(len(prompt))
-    _check_limits(request, asked.prediction)
-    with _blaming(next((key for key in _CONSTRAINTS if body.get(key)), None)):
-        matcher_for(files, prompt, request)  # Later, a stream would already have its 200.
-    stream_options = body.get("stream_options") or {}
-    if not isinstance(stream_options, dict):
-        raise bad_value("stream_options", "`stream_options` should be an object.")
-    return Prepared(
-        chat,
-        messages,
-        prompt,
-        request,
-        asked.prediction,
-        stream=_switch(body, "stream", False),
-        include_usage=_switch(stream_options, "include_usage", False),
-        cache_prompt=_switch(body, "cache_prompt", True),
-        return_tokens=_switch(body, "return_tokens", False),
-        ignored=asked.unknown,
-    )
+class ApiRequest(Body):
+    """What the requests of all APIs share. Each thereby takes every key that `Body` knows."""
+
+    # Keys that belong to another route or a retired form, with what to tell the client.
+    MISPLACED: ClassVar[dict[str, str]] = {}
+    SOURCE: ClassVar[str] = "messages"  # The key that is blamed for a bad prompt.
+
+    stream: StrictBool = False
+    cache_prompt: StrictBool = True
+    return_tokens: StrictBool = False
+
+    @classmethod
+    def checked(cls, data: Mapping[str, Any]) -> Self:
+        """Raises a `Refusal` that names the first key that cannot be honoured."""
+        for key, advice in cls.MISPLACED.items():
+            _refuse([key] if data.get(key) else [], advice)
+        try:
+            body = cls.read(data)
+        except BadKey as error:
+            raise bad_value(error.key, str(error)) from None
+        _refuse(body.unsupported, "specdec cannot honour {}. Leave that out.")
+        fixed = [key for key in body.unknown if key in Settings.model_fields]
+        _refuse(fixed, "A request cannot set {}. That is for the flags of `specdec serve`.")
+        return body
+
+    def prepare(self, defaults: Request, files: ModelFiles) -> Prepared:
+        """Makes the prompt. `check` then tells whether it can be answered."""
+        raise NotImplementedError
+
+    def conversation(
+        self, messages: object, defaults: Request, files: ModelFiles, choices: int = 1
+    ) -> Prepared:
+        """`messages` are in the form of OpenAI's chat API."""
+        question = Question.of(parse_messages(messages, f"`{self.SOURCE}`"), self)
+        request = _request(question, defaults).changed(stop_scope="content")
+        if request.tools and (request.raw or not files.target.chat_template):
+            _refuse(["tools"], "Without a chat template there is no place for {}.")
+        prompt = files.encode(question.messages, request)
+        return Prepared(self, prompt, request, question.messages, choices)
+
+    def raw_request(self, defaults: Request) -> Request:
+        request = _request(Question([], self.values), defaults)
+        return request.changed(raw=True, system=None, tools=(), tool_choice="auto")
+
+    def constraint_key(self) -> str | None:
+        """The key that is blamed for a schema or a grammar that cannot be enforced."""
+        return next((key for key in _CONSTRAINTS if key in self.model_fields_set), None)
 
 
-def _read(body: Mapping[str, Any], chat: bool) -> Body:
-    misplaced = ("prompt",) if chat else _CHAT_ONLY
-    here, there = ("/v1/completions", "/v1/chat/completions")[:: -1 if chat else 1]
-    _refuse([key for key in misplaced if body.get(key)], f"{here} cannot use {{}}. Use {there}.")
-    _refuse([key for key in _RETIRED if body.get(key)], "Send `tools` and `tool_choice`, not {}.")
+def prepare(body: ApiRequest, defaults: Request, files: ModelFiles) -> Prepared:
+    with blaming(body.SOURCE):
+        return body.prepare(defaults, files)
+
+
+def check(prepared: Prepared, files: ModelFiles) -> None:
+    """Refuses what would fail later, when a stream already has its 200."""
+    body, request = prepared.body, prepared.request
     try:
-        asked = read_body(body, handled=("return_tokens",))
-    except BadKey as error:
-        raise bad_value(error.key, str(error)) from None
-    _refuse(asked.unsupported, "specdec cannot honour {}. Leave that out.")
-    fixed = [key for key in asked.unknown if key in Settings.model_fields]
-    _refuse(fixed, "A request cannot set {}. That is for the flags of `specdec serve`.")
-    return asked
+        files.check_fits(len(prepared.prompt))
+    except BadInput as error:
+        raise too_long(body.SOURCE, error) from None
+    if len(request.stop) > MAX_STOPS or any(len(s) > MAX_STOP_CHARACTERS for s in request.stop):
+        key = body.spelling("stop")
+        raise bad_value(
+            key, f"`{key}` may hold {MAX_STOPS} texts of {MAX_STOP_CHARACTERS} characters."
+        )
+    if len(body.prediction.encode()) > MAX_PREDICTION_BYTES:
+        raise bad_value(
+            "prediction", f"`prediction` is over the limit of {MAX_PREDICTION_BYTES >> 20} MiB."
+        )
+    with blaming("logit_bias"):
+        check_logit_bias(files, request)
+    with blaming(body.constraint_key()):
+        matcher_for(files, prepared.prompt, request)
+
+
+@contextmanager
+def blaming(param: str | None) -> Iterator[None]:
+    """Turns bad input into a 400 that names `param`."""
+    try:
+        yield
+    except PromptTooLong as error:
+        raise too_long(param, error) from None
+    except BadInput as error:
+        named = str(error) if not param or param in str(error) else f"`{param}`: {error}"
+        raise bad_value(param, named) from None
 
 
 def _refuse(keys: list[str], message: str) -> None:
@@ -111,45 +161,3 @@ def _request(question: Question, defaults: Request) -> Request:
         replaced["reasoning"] = "show"
     merged = {"template_vars": defaults.template_vars | variables}
     return defaults.changed(**replaced | values | merged)
-
-
-def _raw_prompt(value: object, request: Request, files: ModelFiles) -> list[int]:
-    if isinstance(value, list) and value and isinstance(value[0], str | list):
-        if len(value) > 1:
-            raise BadInput("`prompt` holds several prompts. Send a request for each.")
-        value = value[0]
-    if value and isinstance(value, str):
-        return files.encode([{"role": "user", "content": value}], request)
-    if not value or not isinstance(value, list):
-        raise BadInput("`prompt` should be some text, or a list of token ids.")
-    if not all(type(token) is int and 0 <= token < files.tokenizer.size for token in value):
-        raise BadInput(f"`prompt` should hold token ids from 0 to {files.tokenizer.size - 1}.")
-    return value
-
-
-def _check_limits(request: Request, prediction: str) -> None:
-    if len(request.stop) > MAX_STOPS or any(len(s) > MAX_STOP_CHARACTERS for s in request.stop):
-        raise bad_value(
-            "stop", f"`stop` may hold {MAX_STOPS} texts of {MAX_STOP_CHARACTERS} characters."
-        )
-    if len(prediction.encode()) > MAX_PREDICTION_BYTES:
-        raise bad_value(
-            "prediction", f"`prediction` is over the limit of {MAX_PREDICTION_BYTES >> 20} MiB."
-        )
-
-
-def _switch(fields: Mapping[str, Any], key: str, default: bool) -> bool:
-    value = fields.get(key)
-    if value is not None and not isinstance(value, bool):
-        raise bad_value(key, f"`{key}` should be true or false, not {value!r:.60}.")
-    return default if value is None else value
-
-
-@contextmanager
-def _blaming(param: str | None, code: str = "invalid_value") -> Iterator[None]:
-    try:
-        yield
-    except BadInput as error:
-        named = str(error) if not param or param in str(error) else f"`{param}`: {error}"
-        code = _TOO_LONG if isinstance(error, PromptTooLong) else code
-        raise Refusal(400, code, named, param=param) from None

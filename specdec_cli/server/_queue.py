@@ -6,25 +6,17 @@ import threading
 import time
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass
 
-from specdec_cli.engine._generation import Generation
+from specdec_cli.server._answers import Answer, Delta
 from specdec_cli.server._preparation import Prepared
 from specdec_cli.server._refusals import Refusal, try_later
 
 _LONGEST_RETRY_SECONDS = 60
 _WAKE_SECONDS = 0.5  # On Windows a wait without a timeout is deaf to Ctrl-C.
 
-
-@dataclass(frozen=True)
-class Delta:
-    content: str
-    reasoning: str = ""
-
-
-# First the request, once it is found good; then, for a stream, deltas; then the finished
-# generation. A refusal can take the place of any of them, and is the last.
-Event = Prepared | Delta | Generation | Refusal
+# First comes the request, once it is found good; then, for a stream, the deltas; then the
+# finished answers. A refusal can take the place of any of them, and is the last.
+Event = Prepared | Delta | list[Answer] | Refusal
 
 
 class Job:
@@ -32,7 +24,8 @@ class Job:
 
     def __init__(self, body: bytes) -> None:
         self.body = body
-        self.cancel = threading.Event()
+        self.ended = False
+        self.cancels: list[threading.Event] = []  # One for each choice, once it is lined up.
         self.began: float | None = None  # When its turn came.
         self.events: asyncio.Queue[Event] = asyncio.Queue()
         self._loop = asyncio.get_running_loop()
@@ -69,11 +62,12 @@ class JobQueue:
     def line_up(self, job: Job, prepared: Prepared) -> None:
         with self._changed:
             if job in self._admitted:
+                job.cancels = [threading.Event() for _ in range(prepared.choices)]
                 job.post(prepared)
                 self._waiting.append((job, prepared))
                 self._changed.notify()
 
-    def end(self, job: Job, outcome: Generation | Refusal) -> None:
+    def end(self, job: Job, outcome: list[Answer] | Refusal) -> None:
         """Stop its work, wherever that stands, and free its place. The first outcome counts."""
         with self._changed:
             if job in self._admitted:
@@ -81,8 +75,9 @@ class JobQueue:
                 self._waiting = deque(each for each in self._waiting if each[0] is not job)
                 if job.began is not None:
                     self._last_seconds = time.monotonic() - job.began
-                job.cancel.set()
-                job.body = b""
+                for cancel in job.cancels:
+                    cancel.set()
+                job.ended, job.body = True, b""
                 job.post(outcome)
 
     def close(self) -> None:

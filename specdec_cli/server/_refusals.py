@@ -1,4 +1,4 @@
-"""Every way in which a request can fail, in the shape of OpenAI's errors."""
+"""Every way in which a request can fail. Each API writes a failure in its own shape."""
 
 from typing import Any
 
@@ -9,6 +9,8 @@ from specdec_cli._errors import BadInput, SpecdecError
 from specdec_cli.server._log import OUTCOME
 
 HUNG_UP = 499  # nginx's status for it. Only the log sees it.
+TOO_LONG = "context_length_exceeded"  # Clients take it as their cue to shorten the history.
+ERROR_SHAPE = "specdec.error_shape"  # The key of a request's scope that holds its API's writer.
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
@@ -27,10 +29,15 @@ class Refusal(Exception):
         super().__init__(message)
         self.status, self.code, self.param, self.headers = status, code, param, headers
 
+    @property
+    def message(self) -> str:
+        return str(self).encode(errors="backslashreplace").decode()
+
     def body(self) -> dict[str, Any]:
+        """Returns the error in OpenAI's shape."""
         usual = "server_error" if self.status >= 500 else "invalid_request_error"
         error = {
-            "message": str(self).encode(errors="backslashreplace").decode(),
+            "message": self.message,
             "type": _TYPES.get(self.status, usual),
             "param": self.param,
             "code": self.code,
@@ -40,11 +47,18 @@ class Refusal(Exception):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """It is its own response."""
         scope[OUTCOME] = self.code
-        await JSONResponse(self.body(), self.status, self.headers)(scope, receive, send)
+        body = scope.get(ERROR_SHAPE, Refusal.body)(self)
+        await JSONResponse(body, self.status, self.headers)(scope, receive, send)
 
 
 def bad_value(param: str | None, message: str) -> Refusal:
     return Refusal(400, "invalid_value", message, param=param)
+
+
+def too_long(param: str | None, cause: BadInput) -> Refusal:
+    """The first words are llama-server's, by which LiteLLM and others know the error."""
+    message = f"The request exceeds the available context size. `{param}`: {cause}"
+    return Refusal(400, TOO_LONG, message, param=param)
 
 
 def try_later(status: int, code: str, message: str, seconds: int = 1) -> Refusal:

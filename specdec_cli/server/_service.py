@@ -4,17 +4,29 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 
+from specdec_cli import __version__
 from specdec_cli._errors import Cancelled
 from specdec_cli.config._settings import Request
 from specdec_cli.engine._batch import Batch
 from specdec_cli.engine._engine import Engine
 from specdec_cli.engine._generation import Generation, Step
+from specdec_cli.engine._strategy import seed_of
+from specdec_cli.server._answers import Answer
 from specdec_cli.server._bodies import parse_body
 from specdec_cli.server._log import Log
-from specdec_cli.server._preparation import Prepared, prepare
-from specdec_cli.server._queue import Delta, Job, JobQueue
+from specdec_cli.server._preparation import Prepared, check, prepare
+from specdec_cli.server._queue import Job, JobQueue
 from specdec_cli.server._refusals import refusal_for
+from specdec_cli.server.apis._writer import Counter, Writer
+
+
+@dataclass
+class _Running:
+    job: Job
+    prepared: Prepared
+    answers: list[Answer] = field(default_factory=list)
 
 
 class Service:
@@ -22,15 +34,16 @@ class Service:
         self.engine, self.files = engine, engine.files
         self.queue = JobQueue(queue_size, engine.parallel)
         self.started = int(time.time())
+        self.fingerprint = f"specdec-{__version__}-{engine.models.kernels}"
         self._defaults, self._log = defaults, log
-        self._running: dict[Generation, tuple[Job, Prepared]] = {}
+        self._running: dict[Generation, tuple[_Running, Answer]] = {}
         # Apart from the model's thread, so that a bad request need not wait for a long answer.
         self._checker = ThreadPoolExecutor(1, "checker")
 
-    def submit(self, body: bytes, *, chat: bool) -> Job:
+    def submit(self, api: type[Writer], body: bytes) -> Job:
         job = Job(body)
         self.queue.admit(job)
-        self._checker.submit(self._check, job, chat)
+        self._checker.submit(self._check, job, api)
         return job
 
     def work(self) -> None:
@@ -38,7 +51,7 @@ class Service:
         with closing(Batch(self.engine)) as batch:
             while True:
                 if len(batch) < self.engine.parallel and (turn := self.queue.take(wait=not batch)):
-                    self._start(batch, *turn)
+                    self._start(batch, _Running(*turn))
                 elif batch:
                     self._step(batch)
                 else:
@@ -48,24 +61,31 @@ class Service:
         self.queue.close()
         self._checker.shutdown(wait=False, cancel_futures=True)
 
-    def _check(self, job: Job, chat: bool) -> None:
+    def _check(self, job: Job, api: type[Writer]) -> None:
         data, job.body = job.body, b""
-        if not job.cancel.is_set():
-            with self._outliving(job):
-                prepared = prepare(parse_body(data), self._defaults, self.files, chat=chat)
+        if job.ended:
+            return
+        with self._outliving(job):
+            prepared = prepare(api.REQUEST.checked(parse_body(data)), self._defaults, self.files)
+            if issubclass(api, Counter):
+                job.post(prepared)
+                self.queue.end(job, [])
+            else:
+                check(prepared, self.files)
                 self.queue.line_up(job, prepared)
 
-    def _start(self, batch: Batch, job: Job, prepared: Prepared) -> None:
-        with self._outliving(job):
-            generation = Generation(
-                self.engine,
-                prepared.prompt,
-                prepared.request,
-                prepared.prediction,
-                prepared.messages,
-            )
-            batch.add(generation, job.cancel, reuse=prepared.cache_prompt)
-            self._running[generation] = job, prepared
+    def _start(self, batch: Batch, running: _Running) -> None:
+        prepared, body = running.prepared, running.prepared.body
+        with self._outliving(running.job):
+            seed = seed_of(prepared.request)
+            for index, cancel in enumerate(running.job.cancels):
+                request = prepared.request.changed(seed=(seed + index) % 2**64)
+                generation = Generation(
+                    self.engine, prepared.prompt, request, body.prediction, prepared.messages or ()
+                )
+                batch.add(generation, cancel, reuse=body.cache_prompt or index > 0)
+                running.answers.append(Answer(index, generation, prepared))
+                self._running[generation] = running, running.answers[-1]
 
     def _step(self, batch: Batch) -> None:
         try:
@@ -74,17 +94,27 @@ class Service:
             batch.close()
             outcomes = [(generation, error) for generation in self._running]
         for generation, outcome in outcomes:
-            job, prepared = self._running[generation]
+            running, answer = self._running[generation]
             if isinstance(outcome, Exception) or outcome.round.finish_reason:
                 del self._running[generation]
-            with self._outliving(job):
-                if isinstance(outcome, Exception):
-                    raise outcome
-                if prepared.stream:
-                    texts = "".join(outcome.round.texts)
-                    job.post(_delta(outcome) if prepared.chat else Delta(texts))
-                if outcome.round.finish_reason:
-                    self.queue.end(job, generation)
+            with self._outliving(running.job):
+                self._take(running, answer, outcome)
+
+    def _take(self, running: _Running, answer: Answer, outcome: Step | Exception) -> None:
+        job = running.job
+        if job.ended:
+            return
+        if isinstance(outcome, Exception):
+            if not (answer.cut_off and isinstance(outcome, Cancelled)):
+                raise outcome
+        elif not answer.cut_off:
+            delta = answer.add(outcome)
+            if running.prepared.body.stream:
+                job.post(delta)
+            if answer.cut_off:
+                job.cancels[answer.index].set()
+        if not any(each.generation in self._running for each in running.answers):
+            self.queue.end(job, running.answers)
 
     @contextmanager
     def _outliving(self, job: Job) -> Iterator[None]:
@@ -99,10 +129,3 @@ class Service:
             elif refusal.status == 500:
                 self._log.line(f"error: {refusal}")  # The machine's fault: it quotes no request.
             self.queue.end(job, refusal)
-
-
-def _delta(step: Step) -> Delta:
-    def text(kind: str) -> str:
-        return "".join(part.text for parts in step.parts for part in parts if part.kind == kind)
-
-    return Delta(text("content"), text("reasoning"))

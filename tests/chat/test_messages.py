@@ -47,6 +47,8 @@ def test_the_other_forms_of_the_api_become_plain_text():
         ('[{"role": "user", "text": "a"}]', 'no "content"'),
         ('[{"role": "user", "content": 7}]', "must be text"),
         ('[{"role": "user", "content": [{"type": "image_url"}]}]', "not text"),
+        ('[{"role": "user", "content": "a", "images": ["aGk="]}]', "`images` is not text"),
+        ('[{"role": "assistant", "tool_calls": [{"id": "1"}]}]', "function.name` is missing"),
         ('[{"role": "user", "content": " "}]', "blank"),
         ('[{"role": "user", "content": "a", "content": "b"}]', "'content' is there twice"),
         (r'[{"role": "user", "content": "\ud83e"}]', "half of a character"),

@@ -4,12 +4,15 @@ import pytest
 
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import SilentReporter
+from specdec_cli._validation import BadKey
+from specdec_cli.config._body_values import NO_LIMIT
 from specdec_cli.config._question import Question, read_prompt
-from specdec_cli.config._request_body import NO_LIMIT, BadKey, Body, read_body
+from specdec_cli.config._request_body import Body
 
 SCHEMA = {"type": "object", "properties": {}}
 TOOL = {"type": "function", "function": {"name": "now", "parameters": SCHEMA}}
 NAMED = {"type": "function", "function": {"name": "now"}}
+THINKS = {"template_vars": {"enable_thinking": True}}
 HELLO = {"role": "user", "content": "Hello"}
 
 
@@ -36,16 +39,40 @@ HELLO = {"role": "user", "content": "Hello"}
             {"reasoning_effort": "low", "chat_template_kwargs": {"a": 1}},
             {"template_vars": {"reasoning_effort": "low", "a": 1}},
         ),
-        ({"model": "m", "n": 1, "logprobs": False, "presence_penalty": 0.0}, {}),
+        ({"model": "m", "n": 1, "logprobs": False, "top_logprobs": 0}, {"logprobs": None}),
+        ({"max_tokens": 9, "n_predict": 5}, {"max_tokens": 5}),
+        ({"temperature": "0.5", "seed": -1}, {"temperature": 0.5, "seed": None}),
+        ({"format": "json"}, {"json_schema": {"type": "object"}}),
+        ({"json_schema": {}}, {"json_schema": {}}),
+        ({"logprobs": True}, {"logprobs": 0}),
+        ({"logprobs": True, "top_logprobs": 3}, {"logprobs": 3}),
+        ({"logit_bias": {"7": -100}}, {"logit_bias": {7: -100}}),
+        ({"frequency_penalty": 1.5}, {"frequency_penalty": 1.5}),
+        ({"thinking": {"type": "disabled"}}, {"reasoning": "off"}),
+        ({"think": False}, {"reasoning": "off"}),
+        ({"reasoning": "hide"}, {"reasoning": "hide"}),
+        ({"thinking": {"type": "enabled", "budget_tokens": 4}}, THINKS | {"reasoning_budget": 4}),
+        ({"reasoning": {"max_tokens": 4}}, THINKS | {"reasoning_budget": 4}),
+        ({"reasoning": {"exclude": True}}, THINKS | {"reasoning": "hide"}),
+        ({"thinking_budget_tokens": 0}, {"reasoning_budget": 0}),
+        ({"reasoning_budget": -1}, {"reasoning_budget": NO_LIMIT}),
     ],
 )
 def test_keys_become_the_values_of_a_request(body, values):
-    assert read_body(body) == Body(values)
+    read = Body.read(body)
+    assert (read.values, read.unsupported, read.unknown) == (values, [], [])
 
 
 def test_what_cannot_be_honoured_is_named_and_no_key_reaches_a_model_or_a_file():
-    body = read_body({"n": 2, "logit_bias": {"1": 1}, "draft": "a.gguf", "target": "b.gguf"})
-    assert body == Body({}, "", ["n", "logit_bias"], ["draft", "target"])
+    body = Body.read({"n": 2, "mirostat": 1, "draft": "a.gguf", "target": "b.gguf"})
+    assert (body.values, body.unsupported) == ({}, ["n", "mirostat"])
+    assert body.unknown == ["draft", "target"]
+
+
+def test_unknown_keys_inside_an_object_are_named_too():
+    assert Body.read({"reasoning": {"effort": "low", "summary": "auto"}}).unknown == [
+        "reasoning.summary"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -64,12 +91,18 @@ def test_what_cannot_be_honoured_is_named_and_no_key_reaches_a_model_or_a_file()
         {"tool_choice": "required"},
         {"response_format": {"type": "json_schema"}},
         {"chat_template_kwargs": "a"},
+        {"presence_penalty": 3},
+        {"logit_bias": {"the": 1}},
+        {"top_logprobs": 21},
+        {"thinking": {"budget_tokens": "few"}},
+        {"thinking_token_budget": -2},
+        {"reasoning": 7},
     ],
 )
 def test_a_bad_value_is_refused_by_its_key(body):
     [key] = body
-    with pytest.raises(BadKey, match=f"`{key}`") as refusal:
-        read_body(body)
+    with pytest.raises(BadKey, match=f"`{key}") as refusal:
+        Body.read(body)
     assert refusal.value.key == key
 
 

@@ -29,10 +29,11 @@ def post(fields=b"", length=10):
 @pytest.mark.parametrize(
     ("key", "value"),
     [
-        ("n", 2),
-        ("logprobs", True),
-        ("logit_bias", {"5": 100}),
-        ("presence_penalty", 0.5),
+        ("n", 17),
+        ("top_logprobs", 21),
+        ("logit_bias", {str(VOCAB_SIZE): 100}),
+        ("presence_penalty", 2.5),
+        ("mirostat", 2),
         ("functions", [{"name": "f"}]),
         ("chat_template", "{{ 1 }}"),
         ("prompt", "Hi"),
@@ -62,6 +63,7 @@ def post(fields=b"", length=10):
         ("messages", []),
         ("messages", [{"role": "narrator", "content": "Hi"}]),
         ("messages", [{"role": "user", "content": [PICTURE]}]),
+        ("messages", [{"role": "user", "content": "Hi", "images": ["aGk="]}]),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_by_name(server, key, value):
@@ -110,6 +112,7 @@ def test_a_prompt_beyond_the_context_has_the_code_that_clients_look_for(server, 
     with pytest.raises(openai.BadRequestError) as refused:
         server.chat("x " * (letters // 2))
     assert refused.value.code == "context_length_exceeded"
+    assert "exceeds the available context size" in refused.value.message
 
 
 def test_an_answer_that_fills_the_context_is_cut_off(server):
@@ -206,12 +209,17 @@ def test_every_other_error_has_the_same_shape(server):
     assert [each.status for each in answers if each.error["message"]] == [400, 404, 404, 405, 415]
 
 
-def test_the_log_holds_nothing_that_a_client_wrote(server):
+def test_the_log_names_a_refused_path_with_its_odd_characters_escaped(server):
+    server.get("/v1/embed%1b[2J%0A%E2%80%AEdings")
+    until(lambda: any("GET /v1/embed%1B%5B2J%0A%E2%80%AEdings 404" in line for line in server.log))
+
+
+def test_the_log_holds_nothing_else_that_a_client_wrote(server):
     secret, before = "swordfish", len(server.log)
     server.chat([{"role": "system", "content": secret}, *said(secret)], {secret: 1}, max_tokens=2)
     server.ask({"messages": [{"role": secret, "content": secret}]})
     server.ask({**HI, "temperature": secret}, f"{CHAT}?q={secret}")
-    server.ask(HI, f"/{secret}", secret, Host=secret)
+    server.ask(HI, CHAT, secret, Host=secret)
     until(lambda: len(server.log) >= before + 4)
     assert secret not in str(server.log)
     assert any(f"POST {CHAT} 200" in line and "2 written" in line for line in server.log[before:])
