@@ -38,6 +38,8 @@ PREFACE, USAGE = "Here is the file:", "Use it so:\n```\ng(1)\n```"
         (PAGE, "```markdown\n{}\n```", SHORTER_PAGE, ""),
         (PAGE, PREFACE + "\n```\n{}\n```", NEW_PAGE, PREFACE),
         (PAGE, PREFACE + "\n```md\n{}\n```", SHORTER_PAGE, PREFACE),
+        (PAGE, "```md\n{}", NEW_PAGE, ""),  # As SmolLM3 answers.
+        (PAGE, "````\n{}", NEW_PAGE, ""),
         (BLOCK, "{}", NEW_BLOCK, ""),
         (BLOCK, "```\n{}\n```", NEW_BLOCK, ""),
         ("One ``` here:\n```", "````\n{}\n````", "Two ``` here:\n```", ""),
@@ -53,10 +55,14 @@ def test_only_a_fence_around_the_file_is_taken_off(original, answer, new, remark
 
 @pytest.mark.parametrize(
     ("original", "answer"),
-    [(CODE, "```python\ndef g(x):"), (PAGE, f"````\n{NEW_PAGE}"), (PAGE, f"```md\n{SHORTER_PAGE}")],
+    [
+        (CODE, "```python\ndef g(x):"),
+        (PAGE + "\nEnd", f"```md\n{NEW_PAGE}\nEnd"),
+        (PAGE, f"```md\n{SHORTER_PAGE}"),
+    ],
 )
 def test_an_answer_that_never_closes_its_fence_is_not_trusted(original, answer):
-    with pytest.raises(CheckFailed, match="inside its code block"):
+    with pytest.raises(CheckFailed, match=r"inside its code block|do not pair up"):
         file_in(answer, original)
 
 

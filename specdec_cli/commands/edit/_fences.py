@@ -35,11 +35,17 @@ def file_in(answer: str, original: str) -> Rewritten:
     if not fences or _is_bare(lines, old):
         return Rewritten(answer)
     start, ends = min(fences), _closings(fences)
+    # Models write one fence where the file's last block and their own end together.
+    own = _fences(old)
+    if len(old) - 1 in own and len(lines) - 1 in fences and len(fences) == len(own) + 1:
+        ends = [len(lines)]
     if not ends:
         raise CheckFailed("The answer ends inside its code block, so it may be incomplete.")
     end = ends[-1]
     if fences[start]["info"] not in _MARKDOWN:  # A later block may be an example of the file's use.
         end = max(reversed(ends), key=lambda end: _likeness(lines[start + 1 : end], old))
+    if own and len(_fences(lines[end + 1 :])) % 2:
+        raise CheckFailed("The answer's code fences do not pair up, so the file's end is unclear.")
     remarks = "\n".join([*lines[:start], *lines[end + 1 :]]).strip()
     return Rewritten("\n".join(lines[start + 1 : end]), remarks)
 

@@ -8,7 +8,7 @@ from typing import Any
 from specdec_cli._errors import BadInput, CheckFailed, SpecdecError
 from specdec_cli._reporter import Reporter
 from specdec_cli.chat._encoder import PromptTooLong
-from specdec_cli.commands._answering import limit_reached, print_stats
+from specdec_cli.commands._answering import limit_reached
 from specdec_cli.commands._options import OutputOptions
 from specdec_cli.commands.edit._document import Document
 from specdec_cli.commands.edit._fences import file_in, question
@@ -16,6 +16,7 @@ from specdec_cli.config._settings import Request, Settings
 from specdec_cli.display._console import ConsoleReporter, error_fields, print_aside, print_json
 from specdec_cli.display._diff import print_diff
 from specdec_cli.display.answer._result import result_fields
+from specdec_cli.display.answer._summary import print_summary_line
 from specdec_cli.engine._defaults import with_model_defaults
 from specdec_cli.engine._engine import open_engine, room_for
 from specdec_cli.engine._files import ModelFiles
@@ -52,12 +53,11 @@ def rewrite(
             raise
         _show(fields, output)
         if not output.quiet:
-            print_stats(generation)
+            print_summary_line(generation.stats, generation.request, generation.estimated_speedup)
     if not fields["diff"]:
         reporter.notice(f"The model changed nothing in {document.path}.")
     elif not output.quiet:
-        done = f"Wrote {document.path}." if write else "Nothing is written without --write."
-        print_aside(f"\n{done}")
+        print_aside(f"Wrote {document.path}." if write else "Nothing is written without --write.")
 
 
 def _prompt(
