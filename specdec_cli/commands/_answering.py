@@ -7,6 +7,7 @@ from threading import Event
 
 from specdec_cli.config._settings import Request
 from specdec_cli.decoding._records import Round
+from specdec_cli.display.answer._painters import Painter
 from specdec_cli.display.answer._stream import open_stream
 from specdec_cli.display.answer._summary import print_summary
 from specdec_cli.display.answer._trace import Trace
@@ -29,12 +30,18 @@ def run_answer(
     quiet: bool = False,
     explain: bool = False,
     legend: bool = True,
+    painter: Painter | None = None,
     trace: Trace | None = None,
     cancel: Event | None = None,
 ) -> None:
     request, label = generation.request, generation.engine.files.tokenizer.label
     view = open_stream(
-        quiet=quiet, explain=explain, speculating=request.speculates, label=label, legend=legend
+        quiet=quiet,
+        explain=explain,
+        speculating=request.speculates,
+        label=label,
+        legend=legend,
+        painter=painter,
     )
     with ExitStack() as stack:
         steps = stack.enter_context(closing(generation.steps(cancel)))
@@ -43,7 +50,7 @@ def run_answer(
         for step in chain([first], steps):
             if stream:
                 shown = step.round if request.reasoning == "show" else _without_thoughts(step)
-                stream.show(shown, generation.stats)
+                stream.show(shown, generation.stats, [*chain(*step.parts)])
             if trace:
                 trace.write(step.round, label)
 

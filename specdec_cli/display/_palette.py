@@ -1,9 +1,16 @@
-"""The colours that the live text and the tables share."""
+"""The styles that the live text and the tables share.
+
+They come from the terminal's own palette and set no background, so they suit dark and light themes.
+"""
 
 from specdec_cli.decoding._records import TARGET
 
 REJECTED = "red strike"
-_ORIGINS = {"draft": "green", "lookup": "cyan", "grammar": "yellow", TARGET: "none"}
+THOUGHT = "dim"
+INLINE_CODE = "magenta"
+CODE_BLOCK = "default"  # Text in this style gets no added line breaks, so that it can be copied.
+LIST_MARKER = "not bold"  # The rows that a line of a list wraps into are indented by its width.
+_ORIGINS = {"draft": "green", "lookup": "cyan", TARGET: "none"}
 
 
 def origin_style(origin: str) -> str:

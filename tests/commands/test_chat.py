@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 from contextlib import contextmanager
 
@@ -116,6 +117,39 @@ def test_the_commands(chat, pair, tmp_path):
         keys.child.send("/exit\r")
         assert keys.exit_code() == 0
     assert (tmp_path / "my notes.txt").read_text() == "Some notes.\n"
+
+
+def test_settings_and_the_system_message_change_in_mid_chat(chat, pair, specdec, tmp_path):
+    with chat(*pair, "-n", 12, "-s", "Be brief.") as keys:
+        keys.enter("Hi")
+        (greedy,) = keys.said("assistant")
+        keys.enter("/retry")
+        assert keys.said("assistant") != [greedy]
+        keys.enter("/save first.json")
+        keys.enter("/clear")
+        keys.enter('/set system """Be\rkind."""')
+        for line in ("/set parameter num_predict 20", "/set temp 0.9", "/set --seed=7"):
+            assert "error" not in keys.enter(line)
+        assert "greater than" in keys.enter("/set top_k -1")
+        assert re.search(r"temperature +0.9", keys.enter("/show"))
+        keys.enter('"""Two\rlines"""')
+        flags = *pair, "-n", 20, "--temp", 0.9, "--seed", 7, "-s", "Be\nkind."
+        assert keys.said("assistant") == [specdec.json("generate", "Two\nlines", *flags)["content"]]
+
+        keys.enter("/load first.json")
+        assert (keys.said("system"), keys.said("user")) == (["Be brief."], ["Hi"])
+        keys.enter("/undo")
+        keys.enter('/system ""')
+        assert (keys.said("system"), keys.said("user")) == ([], ["Two\nlines"])
+        assert "/exit" in keys.press("\x03")
+
+
+def test_commands_and_their_values_are_completed(chat, pair):
+    with chat(*pair) as keys:
+        for typed, offered in {"/se": "Change a setting", "t show_g": "uesses"}.items():
+            keys.child.send(typed)
+            keys.child.expect_exact(offered)
+        assert "show_guesses is on" in keys.enter("\t on")
 
 
 def test_ctrl_c_stops_the_answer_and_sigterm_the_chat(chat, tmp_path):

@@ -34,6 +34,9 @@ def chat(
         int | None, option("Sampling", "--max-tokens -n", "For each answer. Default: 8192.", "N")
     ] = None,
     stop: Stop = None,
+    show_guesses: Annotated[
+        bool, option("Output", "--show-guesses", "Colour each token by who guessed it.")
+    ] = False,
     quiet: Quiet = False,
     verbose: Verbose = False,
 ) -> None:
@@ -56,10 +59,11 @@ def chat(
     conversation = Conversation(session, reporter)
     kept = body_beside_messages(conversation.other_keys, str(session), reporter)
     on_terminal = bool(sys.stdin and sys.stdin.isatty())
-    defaults = {**_DEFAULTS, "reasoning": "show" if on_terminal else "hide"}
+    defaults = _DEFAULTS if on_terminal else {**_DEFAULTS, "reasoning": "hide"}
     settings = flags.constrained(constraints).settings(kept.values, defaults)
 
     from specdec_cli.commands.chat._commands import talk_on_terminal
+    from specdec_cli.commands.chat._preferences import Preferences
     from specdec_cli.commands.chat._turns import Turns, talk_through_pipe
     from specdec_cli.engine._defaults import with_model_defaults
     from specdec_cli.engine._engine import open_engine, room_for
@@ -67,8 +71,9 @@ def chat(
 
     files = ModelFiles(settings, [settings], reporter)
     request = with_model_defaults(settings, files).request
+    preferences = Preferences(request, show_guesses=show_guesses, summary=not quiet)
     with open_engine(files, room_for(files, 0, request)) as loaded:
-        turns = Turns(loaded, request, conversation, quiet=quiet)
+        turns = Turns(loaded, preferences, conversation, quiet=quiet)
         if on_terminal:
             talk_on_terminal(turns)
         else:

@@ -1,31 +1,43 @@
 """A chat on a terminal: its slash commands, and a Ctrl-C that stops only the answer."""
 
+import difflib
 import os
 import re
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from textwrap import shorten
 from threading import Event
 
 from specdec_cli._errors import BadInput, Cancelled, EnvironmentFailure
+from specdec_cli.commands._answering import print_stats
+from specdec_cli.commands.chat._preferences import CHOICES
 from specdec_cli.commands.chat._turns import ContextFull, Turns
+from specdec_cli.datasets._conversation import Conversation
 from specdec_cli.datasets._input import read_conversation
 from specdec_cli.datasets._sources import STDIN, read_source
 from specdec_cli.display._console import print_aside, print_error
-from specdec_cli.display._input_line import InputLine, typing_hidden
-from specdec_cli.display.answer._summary import print_summary
+from specdec_cli.display._input_line import InputLine, Usage, typing_hidden
 
-_HELP = """\
-/retry       Answer the last message again.
-/undo        Take back the last message and its answer, or a /clear.
-/clear       Start anew, with the same system message.
-/file FILE   Add a text file to your next message.
-/save FILE   Write the conversation; --session FILE continues it.
-/stats       Show the last answer's guesses and speed.
-/exit        Leave. So does Ctrl-D.
-
-Enter sends. Alt-Enter, or \\ and Enter, starts a new line. Ctrl-C stops an answer.
+_USAGES = {
+    "/system": Usage("[TEXT]", 'Show or replace the system message; "" removes it.'),
+    "/set": Usage("NAME VALUE", "Change a setting, as in /set temperature 0.7.", CHOICES),
+    "/show": Usage("", "List the model and the settings."),
+    "/retry": Usage("", "Get another answer to the last message."),
+    "/undo": Usage("", "Take back the last turn, a /clear or a /load."),
+    "/clear": Usage("", "Start anew, with the same system message."),
+    "/file": Usage("FILE", "Add a text file to your next message."),
+    "/save": Usage("FILE", "Write the conversation to a file."),
+    "/load": Usage("FILE", "Go on from a saved conversation."),
+    "/stats": Usage("", "Show the last answer's guesses and speed."),
+    "/help": Usage("", "List the commands and keys."),
+    "/exit": Usage("", "Leave. So do /bye and Ctrl-D."),
+}
+_ALIASES = {"/?": "/help", "/quit": "/exit", "/bye": "/exit"}
+_KEYS = """\
+Enter sends, Tab completes a command, and Ctrl-C stops an answer.
+For several lines, use Alt-Enter, or \\ and Enter, or put them between \""".
 To send a line that looks like a command, start it with a space."""
 _COMMAND = re.compile(r"(/[a-zA-Z?]+)(?:\s+(.*))?", re.DOTALL)  # A path such as /etc/hosts is text.
 
@@ -39,34 +51,73 @@ class _Commands:
         self._turns = turns
         self._saved: set[Path] = set()
         self.attached: list[Path] = []
-        self.with_file: dict[str, Callable[[Path], None]] = {
-            "/file": self._attach,
-            "/save": self._save,
-        }
-        self.plain: dict[str, Callable[[], None]] = {
-            "/help": lambda: print_aside(_HELP),
+        self._plain: dict[str, Callable[[], None]] = {
+            "/help": self._help,
             "/retry": self._retry,
             "/undo": lambda: print_aside(turns.undo()),
             "/clear": self._clear,
             "/stats": self._stats,
-            **dict.fromkeys(("/exit", "/quit", "/bye"), self._leave),
+            "/exit": self._leave,
         }
+        self._with_text = {"/system": self._system, "/set": self._set, "/show": self._show}
+        self._with_file = {"/file": self._attach, "/save": self._save, "/load": self._load}
 
     def take(self, line: str) -> None:
         if not (match := _COMMAND.fullmatch(line.rstrip())):
-            self._ask(line.removeprefix(" ") if line.startswith(" /") else line)
+            self._ask(line.removeprefix(" ") if line.startswith(" /") else _unquoted(line, '"""'))
             return
-        name, argument = match[1].lower().replace("?", "help"), match[2]
-        if name in self.with_file:
+        name, argument = _ALIASES.get(match[1].lower(), match[1].lower()), match[2] or ""
+        if name not in _USAGES:
+            near = difflib.get_close_matches(name, _USAGES, 1, 0.7)
+            hint = f"Did you mean {near[0]}?" if near else "/help lists them."
+            raise BadInput(f"There is no command {name}. {hint}")
+        if name in self._with_text:
+            self._with_text[name](argument)
+        elif name in self._with_file:
             if not argument:
-                raise BadInput(f"{name} needs a file, as in {name} notes.txt.")
-            self.with_file[name](_typed_path(argument))
-        elif name not in self.plain:
-            raise BadInput(f"There is no command {name}. /help lists them.")
-        elif argument:
+                raise BadInput(f"{name} needs the name of a file after it.")
+            self._with_file[name](_typed_path(argument))
+        elif argument and name != "/help":
             raise BadInput(f"{name} takes nothing after it.")
         else:
-            self.plain[name]()
+            self._plain[name]()
+
+    def _help(self) -> None:
+        rows = ((f"{name} {usage.argument}", usage.summary) for name, usage in _USAGES.items())
+        print_aside(f"{_columns(rows)}\n\n{_KEYS}")
+
+    def _system(self, text: str) -> None:
+        if text:
+            self._turns.set_system(_unquoted(_unquoted(text, '"""'), '"'))
+        if (system := self._turns.system) is None:
+            print_aside("There is no system message.")
+        else:
+            print_aside("The system message is set." if text else system)
+
+    def _set(self, words: str) -> None:
+        name, *rest = words.split(maxsplit=1) or [""]
+        if name.lower() == "system":
+            self._system("".join(rest))
+        elif words:
+            print_aside(self._turns.preferences.set(words))
+        else:
+            self._show("")
+
+    def _show(self, topic: str) -> None:
+        """Ollama's topics are taken too; all but `system` get the whole list."""
+        if topic == "system":
+            self._system("")
+            return
+        if topic not in ("", "info", "parameters", "settings"):
+            raise BadInput("/show takes nothing after it, or `system`.")
+        files, preferences = self._turns.engine.files, self._turns.preferences
+        facts = {
+            "model": files.target.name,
+            "draft": files.draft_name(preferences.request),
+            "context": f"up to {files.context_limit} tokens",
+            "system": shorten(self._turns.system or "none", 56),
+        }
+        print_aside(_columns([*facts.items(), ("", ""), *preferences.listed()]))
 
     def _ask(self, line: str) -> None:
         try:
@@ -108,16 +159,22 @@ class _Commands:
         self._saved.add(path.resolve())
         print_aside(f"Saved. To continue: specdec chat --session {path}")
 
+    def _load(self, path: Path) -> None:
+        if not path.exists():
+            raise BadInput(f"{path} does not exist. Check the path.")
+        loaded = Conversation(path, self._turns.reporter)
+        self._turns.replace(lambda _: loaded.messages)
+        if loaded.other_keys:
+            keys = ", ".join(loaded.other_keys)
+            self._turns.reporter.notice(f"Only --session applies the file's other keys: {keys}.")
+        else:
+            self._saved.add(path.resolve())
+        print_aside(f"Loaded {len(loaded.messages)} messages. /undo brings the old ones back.")
+
     def _stats(self) -> None:
         if (last := self._turns.last) is None:
             raise BadInput("There is no answer yet.")
-        print_summary(
-            last.stats,
-            last.request,
-            seed=last.request.seed,
-            bit_exact=last.engine.models.bit_exact,
-            speedup=last.estimated_speedup,
-        )
+        print_stats(last)
         used = len(last.prompt) + len(last.stats.tokens)
         print_aside(f"The context holds {used} of {last.engine.files.context_limit} tokens.")
 
@@ -128,7 +185,7 @@ class _Commands:
 def talk_on_terminal(turns: Turns) -> None:
     commands, conversation = _Commands(turns), turns.conversation
     asked = [each["content"] for each in conversation.messages if each["role"] == "user"]
-    keyboard = InputLine([*commands.plain, *commands.with_file], asked)
+    keyboard = InputLine(_USAGES, asked)
     if not turns.quiet:
         earlier = (
             f" {conversation.path} has {len(conversation.messages)} messages." if asked else ""
@@ -150,6 +207,15 @@ def talk_on_terminal(turns: Turns) -> None:
         except (BadInput, EnvironmentFailure) as error:
             print_error(str(error))
     commands.drop_attached()
+
+
+def _columns(rows: Iterable[tuple[str, str]]) -> str:
+    return "\n".join(f"{name:<19}{value}".rstrip() for name, value in rows)
+
+
+def _unquoted(text: str, quotes: str) -> str:
+    before, *inside = text.strip().split(quotes)
+    return inside[0].strip("\n") if not before and inside[1:] == [""] else text
 
 
 def _typed_path(text: str) -> Path:

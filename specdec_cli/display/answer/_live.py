@@ -6,7 +6,7 @@ answer is, and the answer scrolls like any other output.
 
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import groupby
 
@@ -14,10 +14,10 @@ from rich.color import ColorSystem
 from rich.console import Console, ConsoleRenderable, RenderHook
 from rich.style import Style
 
-from specdec_cli.decoding._records import TARGET, Round
+from specdec_cli.chat._answer import Part
+from specdec_cli.decoding._records import Round
 from specdec_cli.decoding._statistics import Statistics
-from specdec_cli.display._console import inert, inert_line
-from specdec_cli.display._palette import REJECTED, origin_style
+from specdec_cli.display.answer._painters import Painter
 from specdec_cli.display.answer._wrapping import Span, WordWrapper, column_after
 
 _ERASE_BELOW = "\x1b[J"
@@ -26,22 +26,12 @@ _SAVE_CURSOR, _RESTORE_CURSOR = "\x1b7", "\x1b8"
 
 
 class LiveText(RenderHook):
-    def __init__(
-        self,
-        console: Console,
-        *,
-        explain: bool,
-        speculating: bool,
-        label: Callable[[int], str],
-        legend: bool,
-    ) -> None:
+    def __init__(self, console: Console, painter: Painter, *, leaves_legend: bool) -> None:
         self._console = console
-        self._explain = explain and speculating
-        self._speculating = speculating
-        self._label = label
-        self._leaves_legend = legend
+        self._painter = painter
+        self._leaves_legend = leaves_legend
         self._coloured = not console.no_color
-        self._origins = dict.fromkeys([TARGET])  # Those seen so far, for the legend.
+        self._thinking = False
         self._wrapper = WordWrapper()
         self._held: list[Span] = []
         self._column: int | None = 0  # None while it cannot be known.
@@ -50,14 +40,14 @@ class LiveText(RenderHook):
         self._footer_drawn = False
         console.push_render_hook(self)
 
-    def show(self, finished: Round, stats: Statistics, /) -> None:
+    def show(self, finished: Round, stats: Statistics, parts: Sequence[Part] = (), /) -> None:
         columns, rows = self._size()
         if columns != self._columns and self._column:
             self._column = None
         self._columns, self._shown = columns, True
-        self._origins.update(dict.fromkeys(finished.origins))
-        column = column_after(self._held, self._column, columns)
-        self._held += self._wrapper.wrap(self._spans(finished), column, columns)
+        if kinds := [part.kind for part in parts if part.kind != "marker"]:
+            self._thinking = kinds[-1] == "reasoning"
+        self._hold(self._painter.paint(finished, parts))
         column = column_after(self._held, self._column, columns)
         text = ""
         # After a full row the cursor waits to wrap, and terminals forget that when it is moved.
@@ -70,8 +60,9 @@ class LiveText(RenderHook):
 
     def close(self, *, complete: bool) -> None:
         self._console.pop_render_hook()
+        self._hold(self._painter.finish())
         self._end_line()
-        if self._shown and self._leaves_legend and (legend := self._legend()):
+        if self._shown and self._leaves_legend and (legend := self._painter.legend()):
             self._write(f"\n{self._paint(legend)}\n")
 
     def process_renderables(self, renderables: list[ConsoleRenderable]) -> list[ConsoleRenderable]:
@@ -79,27 +70,13 @@ class LiveText(RenderHook):
         self._end_line()
         return renderables
 
-    def _spans(self, finished: Round) -> list[Span]:
-        spans = [
-            (inert(text), origin_style(origin))
-            for text, origin in zip(finished.texts, finished.origins, strict=True)
-        ]
-        if self._explain:
-            wrong = finished.guesses[finished.accepted :]
-            struck = inert_line("".join(self._label(guess.token) for guess in wrong))
-            spans.insert(finished.accepted, (struck, REJECTED))
-        return [span for span in spans if span[0]]
-
-    def _legend(self) -> list[Span]:
-        spans: list[Span] = []
-        if self._speculating and self._coloured:
-            spans += [(f"■ {origin}  ", origin_style(origin)) for origin in self._origins]
-        if self._explain:
-            spans.append(("rejected", REJECTED))
-        return spans
+    def _hold(self, spans: list[Span]) -> None:
+        column = column_after(self._held, self._column, self._columns)
+        self._held += self._wrapper.wrap(spans, column, self._columns)
 
     def _footer(self, stats: Statistics, columns: int, rows: int) -> str:
-        lines = [[], *filter(None, [self._legend()]), [(running_figures(stats), "dim")]]
+        figures = ("Thinking · " if self._thinking else "") + running_figures(stats)
+        lines = [[], *filter(None, [self._painter.legend()]), [(figures, "dim")]]
         if rows <= len(lines):
             return ""
         self._footer_drawn = True
@@ -141,6 +118,7 @@ class LiveText(RenderHook):
 
 @cache
 def _style(name: str, coloured: bool) -> Style:
+    name = name or "none"
     return Style.parse(name) if coloured else Style.parse(name).without_color
 
 

@@ -2,19 +2,21 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Protocol
 
+from specdec_cli.chat._answer import Part
 from specdec_cli.decoding._records import Round
 from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.display._console import inert, stderr_console
 from specdec_cli.display.answer._live import LiveText
+from specdec_cli.display.answer._painters import OriginPainter, Painter
 
 
 class Stream(Protocol):
-    def show(self, finished: Round, stats: Statistics, /) -> None:
-        """Show one round. `stats` already includes it."""
+    def show(self, finished: Round, stats: Statistics, parts: Sequence[Part] = (), /) -> None:
+        """Show one round. `stats` already includes it, and `parts` are what it released."""
 
     def close(self, *, complete: bool) -> None:
         """End the last line. Text that is not `complete` was interrupted, or failed."""
@@ -28,12 +30,16 @@ def open_stream(
     speculating: bool,
     label: Callable[[int], str],
     legend: bool = True,
+    painter: Painter | None = None,
 ) -> Iterator[Stream]:
+    """Without a `painter`, a terminal gets each token in the colour of its origin."""
     stream: Stream
     if not quiet and _shares_a_terminal_with_stderr():
-        stream = LiveText(
-            stderr_console(), explain=explain, speculating=speculating, label=label, legend=legend
+        console = stderr_console()
+        painter = painter or OriginPainter(
+            label, explain=explain and speculating, coloured=speculating and not console.no_color
         )
+        stream = LiveText(console, painter, leaves_legend=legend)
     else:
         stream = _PlainText()
     try:
@@ -62,7 +68,7 @@ class _PlainText:
         self._last = ""
         self._cut_off = False
 
-    def show(self, finished: Round, stats: Statistics, /) -> None:
+    def show(self, finished: Round, stats: Statistics, parts: Sequence[Part] = (), /) -> None:
         if text := "".join(finished.texts):
             self._write(text)
         self._cut_off = finished.finish_reason in ("length", "context")

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 from rich.cells import cell_len, get_character_cell_size
 
+from specdec_cli.display._palette import CODE_BLOCK, LIST_MARKER
+
 Span = tuple[str, str]  # Text and its style.
 
 _TAB_WIDTH = 8
@@ -22,16 +24,21 @@ class WordWrapper:
     def __init__(self) -> None:
         self._word: list[Span] = []
         self._overlong = False
+        self._new_row = "\n"
 
     def wrap(self, spans: Iterable[Span], column: int | None, columns: int) -> list[Span]:
         ready: list[Span] = []
         for text, style in spans:
+            is_code = style == CODE_BLOCK
+            if style == LIST_MARKER and len(text) < columns - _LONGEST_WORD:
+                self._new_row = "\n" + " " * len(text)
             for part in filter(None, _BREAK.split(text)):
                 start = len(ready)
-                if _BREAK.match(part):
+                if is_code or _BREAK.match(part):
                     ready += self.release(column, columns)
-                    full = column_after(ready[start:], column, columns) == columns
-                    ready.append(("\n" if full and part == " " else part, style))
+                    full = not is_code and column_after(ready[start:], column, columns) == columns
+                    ready.append((self._new_row if full and part == " " else part, style))
+                    self._new_row = "\n" if part == "\n" else self._new_row
                     self._overlong = False
                 else:
                     self._word.append((part, style))
@@ -45,7 +52,7 @@ class WordWrapper:
         """The word so far, on a new row if it needs one."""
         breaks = self._word and column and not self._overlong and column + self._width > columns
         word, self._word = self._word, []
-        return [("\n", ""), *word] if breaks else word
+        return [(self._new_row, ""), *word] if breaks else word
 
     @property
     def _width(self) -> int:
