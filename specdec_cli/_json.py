@@ -11,7 +11,7 @@ _COMMA = re.compile(r"\s*,\s*")
 
 
 def check_count(text: str) -> None:
-    """Parsed, a list of tiny values takes twenty times its size, so it is counted first."""
+    """Refuse a list of too many values. Parsed, tiny ones take twenty times their size."""
     if len(text) <= MAX_VALUES or sum(map(text.count, ",[{")) <= MAX_VALUES:
         return
     decoder, gap = json.JSONDecoder(), _LIST_START.match(text)
@@ -38,7 +38,7 @@ def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
 
 
 def syntax_fault(error: json.JSONDecodeError) -> str:
-    """The parser's own words say little about what pasting and editing bring in."""
+    """Return the cause of the error, naming the faults that pasting and editing bring in."""
     before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos : error.pos + 80]
     if after.startswith("```"):
         return "a Markdown fence"

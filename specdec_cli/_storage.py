@@ -96,7 +96,7 @@ def _scratch_for(path: Path) -> Path:
 
 
 def _remove_abandoned(path: Path) -> None:
-    """What a killed run left half written."""
+    """Remove the scratch files that killed runs left beside `path`."""
     for scratch in path.parent.glob(f"{glob.escape(path.name)}.*.partial"):
         owner = scratch.name[len(path.name) + 1 :].removesuffix(".partial")
         with suppress(OSError, OverflowError):

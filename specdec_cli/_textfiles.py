@@ -62,7 +62,7 @@ def read_stream(stream: BinaryIO, *, name: str, limit: int, what: str) -> str:
 
 
 def read_lines(stream: BinaryIO, *, name: str, limit: int, what: str) -> Iterator[str]:
-    """Each line as soon as it has come. Bytes that are not UTF-8 become lone surrogates.
+    """Yield each line as soon as it arrives. Bytes that are not UTF-8 become lone surrogates.
 
     So a bad byte spoils one line only. `limit` is for a line, in characters.
     """
@@ -84,7 +84,7 @@ def read_lines(stream: BinaryIO, *, name: str, limit: int, what: str) -> Iterato
 
 
 def _is_binary(text: str, encoding: str) -> bool:
-    """Read as UTF-16 or UTF-32, the zero bytes of small numbers hide in control characters."""
+    """Return whether it holds zero bytes, which in UTF-16 may hide in control characters."""
     return "\0" in text if "utf-8" in encoding else bool(re.search(r"[\0-\x06]", text))
 
 

@@ -48,7 +48,7 @@ class _Feed(io.StringIO):
 
 
 def load_yaml(source: str | Iterable[str], name: str) -> Any:
-    """Mappings, lists and strings; None only for an empty or null value."""
+    """Return mappings, lists and strings, and None only for an empty or null value."""
     feed = _Feed([source] if isinstance(source, str) else source)
     try:
         return _Loader(feed, name).document()

@@ -87,7 +87,7 @@ def _sections(settings: "Settings", reporter: Reporter, scrub: "Scrub") -> Itera
 
 
 def _verified(testbed: "Testbed", settings: "Settings") -> tuple[str, str | None]:
-    """The section, and what differed. A slow model gets fewer and shorter answers."""
+    """Return the section, and what differed. A slow model gets fewer and shorter answers."""
     from specdec_cli.display._report import verify_section
     from specdec_cli.display._verification import failure_text
     from specdec_cli.evaluation._verification import BUILT_IN_PROMPTS, verify

@@ -59,11 +59,11 @@ class PromptSet:
         self.format = None if prompt_format is None else PromptFormat(prompt_format)
 
     def read(self, reporter: Reporter) -> Iterator[Entry]:
-        """Reads as it goes. A file that is no prompt set at all is refused by the call itself."""
+        """Return the entries, which are read as needed. What is no prompt set is refused now."""
         return entries_in(self._lines(), name_of(self._path), reporter, self.format)
 
     def count(self) -> int | None:
-        """None for a pipe, which can be read only once, and for a file that would take long."""
+        """Return the number of records, or None for a pipe or a very large file."""
         path = self._path
         if is_stdin(path) or not path.is_file() or path.stat().st_size > _COUNTED_BYTES:
             return None
@@ -86,7 +86,7 @@ def entries_in(
     *,
     lenient: bool = False,
 ) -> Iterator[Entry]:
-    """If `lenient`, a request key with a bad value gets a notice and not an error."""
+    """Return the entries. If `lenient`, a bad request key gets a notice and not an error."""
     notice = lru_cache(maxsize=256)(lambda text: reporter.notice(f"{name}: {text}"))
     records = records_in(lines, name, _columns(form), notice)
     if (first := next(records, None)) is None:
@@ -132,7 +132,7 @@ def _entry(
 def _formatted(
     record: object, where: str, form: PromptFormat, notice: Callable[[str], None]
 ) -> object:
-    """A record with the format's prompt. Its fields are data: `temperature` may be the weather."""
+    """Return a record with the format's prompt. Fields are data: `temperature` may be weather."""
     if isinstance(record, str):
         record = {"text": record, "prompt": record}
     if not isinstance(record, dict):
@@ -156,7 +156,7 @@ def _identity(record: object) -> object:
 
 
 def _body(fields: dict[str, Any], where: str, notice: Callable[[str], None], lenient: bool) -> Body:
-    """Data sets carry keys of their own, so of the unknown ones only near misses are mentioned."""
+    """Return the record's request keys. Of the unknown keys, only near misses get a notice."""
     keys = {
         key: value if key in _TEXT_KEYS else _typed(key, value, where)
         for key, value in fields.items()

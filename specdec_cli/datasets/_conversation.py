@@ -92,7 +92,7 @@ class Conversation:
 
 
 def _read(path: Path) -> tuple[list[Message], dict[str, Any]]:
-    """A file that is new or empty, as from mktemp, holds no turns; a bare list will do too."""
+    """Return the messages and the other keys. A new or empty file, as from mktemp, has none."""
     text = read_text(path, limit=MAX_PROMPT_BYTES, what="session") if path.exists() else ""
     remedy = "Mend it, or give --session another file."
     try:
@@ -121,7 +121,7 @@ def _read(path: Path) -> tuple[list[Message], dict[str, Any]]:
 
 
 def set_system(messages: list[Message], system: str | None, reporter: Reporter) -> None:
-    """It becomes a part of the conversation, so a follow-up need not repeat it."""
+    """Put `system` at the start of the messages, so that a follow-up need not repeat it."""
     if system is None:
         return
     check_values(system, "--system")

@@ -31,7 +31,7 @@ def read_conversation(
     strict: bool = False,
     verbatim: bool = False,
 ) -> tuple[list[Message], dict[str, Any]]:
-    """Also gives the other keys of a request body.
+    """Return the messages, and the other keys of a request body.
 
     With `strict` an empty file is refused, and with `verbatim` files keep their blank ends.
     """
@@ -67,7 +67,7 @@ class UnreadPipe:
         self._reporter = reporter
 
     def check(self, *, last: bool = False) -> None:
-        """Never waits. At the `last` look, a writer that has written nothing yet counts too."""
+        """Give the notice if it is due. At the `last` look, an open, empty pipe counts too."""
         if not self._watching:
             return
         if stdin_has_piped_data():
@@ -111,7 +111,7 @@ def _user_turn(
 
 
 def _without_blank_ends(text: str) -> str:
-    """Editors and `echo` add line ends that nobody meant. The first line keeps its indent."""
+    """Drop the blank lines that editors and `echo` add. The first line keeps its indent."""
     text = text.rstrip()
     first_visible = len(text) - len(text.lstrip())
     return text[text.rfind("\n", 0, first_visible) + 1 :]

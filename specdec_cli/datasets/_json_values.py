@@ -18,7 +18,7 @@ _HOLDS_ALL = re.compile(r'\[|\{\s*"prompts"')
 
 
 class JsonValues:
-    """A record may span lines. Lines are read only as far as they are needed."""
+    """A reader of JSON values, which may span lines. It reads no line before it needs it."""
 
     def __init__(self, lines: Iterator[str], name: str) -> None:
         self._lines, self._name = lines, name
@@ -27,7 +27,7 @@ class JsonValues:
         self._decoder = json.JSONDecoder(object_pairs_hook=without_repeats)
 
     def read(self) -> Iterator[tuple[object, str]]:
-        """Each value and its place. One that is broken gives its BadInput instead."""
+        """Yield each value with its place, or for a broken one its BadInput."""
         first = True
         while self._go_to_value():
             where = f"{self._name}, line {self._line}"
@@ -74,7 +74,7 @@ class JsonValues:
                 return
 
     def _read_more(self) -> bool:
-        """At least a line, and as much again as is waiting, so that no text is parsed often."""
+        """Read a line, or enough to double the text, so that no part is parsed often."""
         waiting, more = self._text[self._at :], io.StringIO()
         for line in self._lines:
             if more.write(line) and more.tell() >= min(len(waiting), MAX_BYTES // 4):

@@ -12,7 +12,7 @@ _MOST_LISTED = 20
 
 
 class PromptFormat:
-    """Other braces are text, so a JSON example needs no escapes. Python's `{{` works too."""
+    """A parsed format. Braces that name no field are text, and Python's `{{` works too."""
 
     def __init__(self, text: str) -> None:
         self.text = text

@@ -24,7 +24,7 @@ _STRUCTURED = (
 
 
 def fields_of(record: object, where: str) -> dict[str, Any]:
-    """The record's values by key in small letters, with those of a batch line's body."""
+    """Return the record's values by lower-case key, with those of a batch line's body."""
     if isinstance(record, BadInput):
         raise record
     if isinstance(record, str):
@@ -58,7 +58,7 @@ def _decoded(value: object) -> object:
 
 
 def _check_spelling(fields: dict[str, Any], where: str) -> None:
-    """Data sets carry keys of their own, so only a near miss of one of ours is a mistake."""
+    """Refuse a near miss of one of our keys. Data sets carry other keys of their own."""
     wanted = [] if "category" in fields else ["category"]
     wanted += [] if fields.keys() & CONTENT_KEYS else CONTENT_KEYS
     for key in [key for key in fields if key not in CONTENT_KEYS] if wanted else ():
@@ -70,7 +70,7 @@ def _check_spelling(fields: dict[str, Any], where: str) -> None:
 def conversation_in(
     fields: dict[str, Any], where: str, notice: Callable[[str], None]
 ) -> tuple[list[Message], tuple[str, ...]]:
-    """All that comes before the first answer, and what the user says after each answer."""
+    """Return the messages before the first answer, and the user's later turns."""
     key = _content_key(fields, where)
     content, later = fields[key], []
     if key in _CONVERSATIONS or (key == "prompt" and _holds_objects(content)):

@@ -21,7 +21,7 @@ _LIST_IN_PROSE = re.compile(r"[,;|] ")
 def records_in(
     lines: Iterator[str], name: str, columns: Collection[str], notice: Callable[[str], None]
 ) -> Iterator[Record]:
-    """One of the `columns` marks a table's header. What ends the reading raises BadInput."""
+    """Return the records. A table's header is the line that names one of the `columns`."""
     lines = (line.lstrip("\ufeff") for line in lines)  # Joined files keep a byte order mark each.
     suffix = PurePath(name).suffix.lower()
     if suffix in (".csv", ".tsv"):

@@ -31,7 +31,7 @@ def read_source(path: Path, *, what: str) -> str:
 
 
 def stdin_has_piped_data() -> bool:
-    """Look without reading or waiting: the data may be meant for the shell's next `read`."""
+    """Return whether data is waiting, and leave it for the shell's next `read`."""
     if sys.stdin is None:
         return False
     try:

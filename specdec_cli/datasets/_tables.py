@@ -21,12 +21,12 @@ class Row(dict[str, object]):
 
 
 def folded_key(key: str) -> str:
-    """The key in small letters and without spaces, since a header may say `Max Tokens`."""
+    """Return the key in lower case and without spaces, since a header may say `Max Tokens`."""
     return "_".join(key.lower().split())
 
 
 def header_in(line: str, columns: Collection[str]) -> tuple[list[str], str] | None:
-    """The line's cells and delimiter, if one of the cells names one of the `columns`."""
+    """Return the line's cells and delimiter, if one of the cells names one of the `columns`."""
     csv.field_size_limit(MAX_BYTES)
     for delimiter in _DELIMITERS:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
@@ -38,7 +38,7 @@ def header_in(line: str, columns: Collection[str]) -> tuple[list[str], str] | No
 def table_records(
     lines: Iterator[str], name: str, columns: Collection[str]
 ) -> Iterator[tuple[Row | BadInput, str]]:
-    """Each row below the first line that names one of the `columns`, with its place."""
+    """Yield each row below the first line that names one of the `columns`, with its place."""
     number, header, delimiter = _find_header(lines, name, columns)
     names = sorted(map(folded_key, header))
     for cells, length in _rows(lines, delimiter, len(header)):
@@ -60,7 +60,7 @@ def table_records(
 def _find_header(
     lines: Iterator[str], name: str, columns: Collection[str]
 ) -> tuple[int, list[str], str]:
-    """The header's line number, its cells and its delimiter."""
+    """Return the header's line number, its cells and its delimiter."""
     first = ""
     for number, line in enumerate(islice(lines, MOST_TITLE_LINES), start=1):
         first = first or line.strip()
@@ -82,7 +82,7 @@ def _find_header(
 def _rows(
     lines: Iterator[str], delimiter: str, width: int
 ) -> Iterator[tuple[list[str] | csv.Error, int]]:
-    """Each row's cells and its number of lines. A stray quote never takes later rows with it."""
+    """Yield each row's cells and number of lines. A stray quote swallows no later row."""
     taken: list[str] = []
     given_back: deque[str] = deque()
 

@@ -62,7 +62,7 @@ def print_error(text: str) -> None:
 
 
 def print_aside(text: str) -> None:
-    """What `chat` itself says, set off from the answers."""
+    """Print a remark of specdec's own on stderr, set off from the answers."""
     stderr_console().print(inert(text), style="dim", soft_wrap=True, end="\n\n")
 
 
@@ -89,7 +89,7 @@ def error_fields(message: str, exit_code: int) -> dict[str, Any]:
 
 
 def print_json_error(message: str, exit_code: int) -> None:
-    """Not after a result, such as a report whose gate failed: stdout holds one object."""
+    """Print the error, unless stdout already holds its one object, such as a failed report."""
     if not _printed_json.is_set():
         print_json(error_fields(message, exit_code))
 

@@ -69,6 +69,7 @@ def test_it_is_refused_before_anything_is_written(line, victim):
         ("generate --prompts soft.json", "stdout", "a", "stdout is redirected to the prompt set"),
         ("generate Hi -f in.json", "stdout", "w", "The shell has emptied it"),
         ("generate Hi --session in.json", "stdout", "a", "would write over stdout"),
+        ("edit in.json Shorten", "stdout", "a", "stdout is redirected to the file in.json"),
         ("generate --trace hard.json", "stdin", "r", "would write over stdin"),
     ],
 )

@@ -48,7 +48,7 @@ class _Totals:
 
 
 def answer_all(job: Job, prompts: PromptSet, entries: Iterator[Entry], path: Path | None) -> None:
-    """The lines go to the file at `path`, or else to stdout."""
+    """Answer the entries, into the file at `path` or else to stdout."""
     totals = _Totals(prompts.count())
     with ExitStack() as stack:
         output = stack.enter_context(open_output(path)) if path else None

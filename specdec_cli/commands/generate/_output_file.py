@@ -54,7 +54,7 @@ class OutputFile:
     def unanswered(
         self, entries: Iterator[Entry], stamp: Callable[[Entry], Stamp]
     ) -> Iterator[Entry]:
-        """The entries that have no line yet. All others are checked before this returns."""
+        """Return the entries that have no line yet, after checking all the others."""
         skipped, last = [], max(self.earlier, default=-1)
         for _ in range(last + 1):
             if (entry := next(entries, None)) is None:

@@ -99,12 +99,15 @@ def _drop_outranked_variables(ctx: Any) -> None:
 
 
 def _stdin_has_text() -> bool:
-    """Waits, as reading a prompt from it would."""
+    """Return whether stdin holds a prompt. This waits, as reading it would."""
     return bool(sys.stdin and not sys.stdin.isatty() and sys.stdin.buffer.peek(1))  # type: ignore[union-attr]
 
 
 def _joined_flags_want_a_value(word: str, takes_value: Mapping[str, bool]) -> bool:
-    """`-qv` and `-n24` are meant so, but `-seed` is not `-s eed`, nor `-hfr` a call for help."""
+    """Return whether the next word is a value for joined flags, such as `-qn`.
+
+    `-qv` and `-n24` are fine. A word such as `-seed` is refused, and not read as `-s eed`.
+    """
     for place, letter in enumerate(word[1:], start=2):
         if f"-{letter}" not in takes_value or letter == "h":
             break

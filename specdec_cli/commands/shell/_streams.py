@@ -8,7 +8,7 @@ from typing import Any
 
 
 class _Diagnostics(io.FileIO):
-    """A note that cannot be written, as on a full disk, must not change how the run ends."""
+    """A stderr that ignores a full disk, since a lost note must not change how the run ends."""
 
     def write(self, data: Any, /) -> int:
         try:

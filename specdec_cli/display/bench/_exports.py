@@ -34,7 +34,7 @@ def check_exports(paths: Sequence[Path]) -> None:
 
 
 def write_exports(report: Report, paths: Sequence[Path]) -> None:
-    """One file's failure does not cost the others."""
+    """Write each export, even if another fails."""
     failures = []
     for path in paths:
         content = _FORMATS[path.suffix.lower()](report).encode("utf-8", "backslashreplace")

@@ -23,7 +23,7 @@ class Grid:
 
 
 def grids(report: Report) -> list[Grid]:
-    """Those that have something to show."""
+    """Return the tables that have rows."""
     arms = report.arms
     every = [
         _by_arm(arms),
@@ -40,7 +40,7 @@ def relative_costs(report: Report) -> dict[int, float]:
 
 
 def thinned(curve: Mapping[int, float]) -> dict[int, float]:
-    """Enough of a cost curve to show its shape: the narrow calls, then every fourth width."""
+    """Return enough of a cost curve to show its shape: small batches, then every fourth."""
     return {n: cost for n, cost in curve.items() if n <= 8 or n % 4 == 0 or n == max(curve)}
 
 

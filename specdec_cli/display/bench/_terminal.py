@@ -35,7 +35,7 @@ def _heading(title: str, console: Console) -> None:
 
 
 def _show_grid(grid: Grid, console: Console) -> None:
-    """Laid out by hand, since a rich table would cut figures or chop names to fit."""
+    """Print a table without rich's layout, which would cut figures or names to fit."""
     rows = [[inert_line(cell) for cell in row] for row in [grid.columns, *grid.rows]]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     if console.is_terminal:

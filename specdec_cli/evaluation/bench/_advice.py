@@ -36,7 +36,7 @@ def recommend(arms: list[ArmResult]) -> str:
 
 
 def lead_of(arms: list[ArmResult]) -> Lead | None:
-    """Paired directly: two intervals against plain decoding may overlap though one arm leads."""
+    """Return the best arm's lead over the next. Their intervals against plain may hide it."""
     match _ranked(arms):
         case [best, *others] if others:
             second = max(others, key=lambda arm: arm.speedup or 0.0)
@@ -87,7 +87,7 @@ def other_models(target: str, servers: Mapping[str, ServerFacts]) -> list[str]:
 
 
 def _ranked(arms: list[ArmResult]) -> list[ArmResult]:
-    """Those that could be recommended: clear wins first, then possible ones, each by speed."""
+    """Return the arms that could be recommended: clear wins, then possible ones, by speed."""
     measured = [arm for arm in contenders(arms) if arm.speedup is not None]
     sound = [arm for arm in measured if arm.identical or not arm.must_be_identical]
     # Quality is never traded for speed on the user's behalf while there is another choice.

@@ -131,7 +131,7 @@ class Baseline:
                 raise self._refusal(f"its arm `{name}` has no speed-up")
 
     def warnings(self, environment: Mapping[str, Any]) -> list[str]:
-        """What else differs that a speed-up depends on. To gate on an upgrade is a fair use."""
+        """Return a warning for each other difference. A gate may be meant to test an upgrade."""
         old = _conditions(self.contents.environment.model_dump())
         warnings = []
         for kind, facts in _conditions(environment).items():

@@ -32,7 +32,7 @@ class Pair(NamedTuple):
 
 @dataclass(frozen=True)
 class Speedup:
-    """The bounds are None where a single pair leaves the noise unknown."""
+    """A ratio and its interval. The bounds are None if there was only a single pair."""
 
     ratio: float
     low: float | None = None
