@@ -30,6 +30,11 @@ WAKING_SHARE = 0.15  # It catches up once it could have saved this share of what
 EXPECTED_TOKENS = 128  # if so many more tokens, or as many as have come, would repay all of it.
 TOKENS_PER_ROUND = 3
 
+# Of a long text, a draft reads the opening and as much of the end as it can prefill in the time of
+# PREFILL_STEPS steps of the target. Once that excerpt has grown too long, it takes a new one.
+OPENING, SHORTEST_TAIL, LONGEST_EXCERPT = 64, 256, 2048
+PREFILL_STEPS = 6
+
 # Idle rounds before a draft's slow calls, or its misses, are forgiven. Each wait is longer.
 TIMING_PATIENCE = 2
 MISS_PATIENCE = 12

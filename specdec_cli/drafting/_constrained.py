@@ -75,8 +75,8 @@ class SparedProposer:
             return Proposal(token, 1.0)
         return (yield from self._proposer.propose(tokens, made, likely))
 
-    def read(self, prompt: Sequence[int]) -> None:
-        self._proposer.read(prompt)
+    def prefill(self, prompt: Sequence[int]) -> None:
+        self._proposer.prefill(prompt)
 
     def reaches(self, length: int) -> bool:
         return self._proposer.reaches(length)

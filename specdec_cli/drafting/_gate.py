@@ -32,13 +32,13 @@ class Gate:
             return
         step, reading = self._model.price(prompt)
         if reading <= seconds and self._seconds_saved(step, [], budget):
-            self._model.read(prompt)
+            self._model.prefill(prompt)
         elif not budget.timed:
             self._unread = prompt
 
     def begin_round(self, tokens: Sequence[int]) -> None:
         if self._unread:  # The same calls as before the first token, so the same guesses.
-            self._model.read(self._unread)
+            self._model.prefill(self._unread)
             self._unread = ()
         self._model.begin_round(tokens)
         self._calls = self._followed = 0

@@ -52,7 +52,7 @@ class HeadProposer:
         self._length = 0
         self._warm = False  # The first call may repack weights or build a graph.
 
-    def read(self, prompt: Sequence[int]) -> None:
+    def prefill(self, prompt: Sequence[int]) -> None:
         """A head has read a long prompt along with the target, all but its end."""
 
     def begin_round(self, tokens: Sequence[int]) -> None:

@@ -56,7 +56,7 @@ class Proposer(Protocol):
     def scores_ahead(self) -> bool:
         """Whether one call can take in several guesses. If not, each costs a call."""
 
-    def read(self, prompt: Sequence[int]) -> None:
+    def prefill(self, prompt: Sequence[int]) -> None:
         """Read the prompt now. Without this call, the first proposal has to."""
 
     def begin_round(self, tokens: Sequence[int]) -> None: ...

@@ -17,10 +17,17 @@ from specdec_cli.models.gguf._header import Header
 _LONGEST_MARKER = 40  # In tokens, where the vocabulary has to spell it out.
 
 
+class TemplatedPrompt(list[int]):
+    """A prompt's tokens with their conversation, which a draft may lay out in its own way."""
+
+    messages: Sequence[Message]
+    request: Request
+
+
 class Dialogue:
     def __init__(self, model: Header, tokenizer: Tokenizer, reporter: Reporter) -> None:
         self._tokenizer = tokenizer
-        self._has_template = bool((model.chat_template or "").strip())
+        self.has_template = bool((model.chat_template or "").strip())
         self._encoder = PromptEncoder(
             tokenizer, model.chat_template, reporter, context=model.trained_context
         )
@@ -33,7 +40,7 @@ class Dialogue:
                 "The conversation ends in an assistant turn to be continued, but a schema, a "
                 "grammar or a required tool call must hold from an answer's start. Drop that turn."
             )
-        return self._encoder.encode(
+        tokens = self._encoder.encode(
             messages,
             system=request.system,
             raw=request.raw,
@@ -41,6 +48,11 @@ class Dialogue:
             tools=() if request.tool_choice == "none" else request.tools,
             think=request.reasoning != "off",
         )
+        if self._is_raw(request):
+            return tokens
+        prompt = TemplatedPrompt(tokens)
+        prompt.messages, prompt.request = list(messages), request
+        return prompt
 
     def reader(
         self, prompt: Sequence[int], request: Request, messages: Sequence[Message] = ()
@@ -75,7 +87,7 @@ class Dialogue:
         return as_written(turn, self._encoder.layout.thought_form) if turn else ""
 
     def _is_raw(self, request: Request) -> bool:
-        return request.raw or not self._has_template
+        return request.raw or not self.has_template
 
     def _end_of(self, prompt: Sequence[int]) -> str:
         pieces = map(self._tokenizer.spelling, prompt[-_LONGEST_MARKER:])

@@ -7,13 +7,13 @@ from specdec_cli._reporter import Reporter
 from specdec_cli.backend._cores import usable_cores
 from specdec_cli.backend._tokenizer import Tokenizer
 from specdec_cli.chat._messages import Message
-from specdec_cli.config._pairs import check_pair
 from specdec_cli.config._settings import MTP, LoadOptions, Request
 from specdec_cli.engine._dialogue import Dialogue
 from specdec_cli.engine._placement import Fitter, place_models
 from specdec_cli.models._resolve import check_sources, resolve
 from specdec_cli.models.gguf._header import Header, read_header
 from specdec_cli.models.gguf._heads import misfit, own_head, why_no_own_head
+from specdec_cli.models.gguf._pairing import difference, shares_tokenizer, slight_difference
 
 Sources = tuple[str, ...]
 OWN_HEAD = (MTP,)
@@ -33,6 +33,11 @@ class ModelFiles:
         # The target's own head has the target's header.
         self.heads = {key: file for key, file in found.items() if file.head_only or key == OWN_HEAD}
         self.drafts = {key: file for key, file in found.items() if key not in self.heads}
+        self.foreign_drafts = {
+            key: file
+            for key, file in self.drafts.items()
+            if not shares_tokenizer(self.target, file)
+        }
         self.has_own_head = OWN_HEAD in self.heads
         self.own_head_asked = any(request.draft == OWN_HEAD for request in requests)
         self.tokenizer = Tokenizer(self.target.path)
@@ -97,13 +102,16 @@ def _draft(sources: Sources, target: Header, options: LoadOptions, reporter: Rep
         return target
     path = resolve(sources, "draft", offline=options.offline, reporter=reporter)
     draft = read_header(path, head_allowed=True)
-    if draft.head_only and (cause := misfit(target, draft)):
+    if draft.head_only and (cause := misfit(target, draft) or difference(target, draft)):
         raise BadInput(
             f"The {draft.head_only} head {draft.name} cannot draft for {target.name}: {cause}.\n"
             "A head fits only the model that it was trained for. --draft lookup needs none."
         )
-    if notice := check_pair(target, draft):
-        reporter.notice(notice)
+    if shares_tokenizer(target, draft) and (slight := slight_difference(target, draft)):
+        reporter.notice(
+            f"The vocabularies of {target.name} and {draft.name} differ in {slight}. "
+            "The answer is still the target's, but fewer guesses may be accepted."
+        )
     if draft.size_bytes > target.size_bytes:
         reporter.notice(
             f"The draft {draft.name} is larger than the target {target.name}, "

@@ -9,11 +9,17 @@ from specdec_cli.config._settings import Request
 from specdec_cli.decoding._acceptance import Exact
 from specdec_cli.decoding._costs import CostCurve, Costs
 from specdec_cli.drafting._draft_model import DraftModel
+from specdec_cli.drafting._draft_runner import DraftRunner
+from specdec_cli.drafting._excerpt import Excerpt, affordable_tail
 from specdec_cli.drafting._experience import Experience
 from specdec_cli.drafting._head_proposer import HeadProposer
 from specdec_cli.drafting._protocols import Proposer
+from specdec_cli.drafting.foreign._foreign_draft import ForeignDraft
+from specdec_cli.drafting.foreign._spellings import Spellings
+from specdec_cli.drafting.foreign._text import DraftText
 from specdec_cli.engine._disk_cache import DiskCache
 from specdec_cli.engine._files import Sources
+from specdec_cli.engine._foreign import Translator
 from specdec_cli.engine._models import Models
 
 
@@ -30,6 +36,12 @@ class Proposers:
         self._drafts, self._heads, self._disk = drafts, heads, disk
         self._experience: dict[Sources, Experience] = {}
         self._notice_once = functools.cache(models.files.reporter.notice)
+        spellings = functools.cache(lambda: Spellings(models.files.tokenizer))
+        self._translators = {
+            name: Translator(models.files, spellings(), file)
+            for name, file in models.files.foreign_drafts.items()
+            if name in drafts
+        }
 
     def experience(self, request: Request) -> Experience:
         if request.draft not in self._experience:
@@ -46,25 +58,33 @@ class Proposers:
         if head := self._heads.get(request.draft):
             return HeadProposer(head, curve, rule, target_vocabulary=files.tokenizer.size)
         file, model = files.drafts[request.draft], self._drafts[request.draft]
-        model.reserve(min(room, file.trained_context))
+        translator = self._translators.get(request.draft)
+        own = translator.prompt(prompt) if translator else prompt
+        excerpt = None
+        # With a fixed -k, the guesses of such a draft may decide the tokens, which a seed fixes.
+        if translator or request.draft_tokens == "auto":
+            tail = affordable_tail(self._target_costs, curve.costs)
+            excerpt = Excerpt(tail, file.trained_context)
+            excerpt.begin(own, model.reusable)
+        seen = excerpt.of(own) if excerpt else own
+        model.reserve(min(room, excerpt.longest if excerpt else file.trained_context))
         if request.accept == "exact" and (disk := self._disk.get(model)):
-            disk.fetch(prompt)
+            disk.fetch(seen)
+        runner = DraftRunner(model, curve, excerpt, seen[: model.reusable(seen)])
+        if translator:
+            text = DraftText(translator.draft, own)
+            return ForeignDraft(runner, rule, translator.target, text, len(prompt))
         outgrown = (
             f"The draft {file.name} was trained for {file.trained_context} tokens of context; "
             "the target carries on without it."
         )
+        context = None if excerpt else file.trained_context
         return DraftModel(
-            model,
-            curve,
-            rule,
-            context=file.trained_context,
-            target_vocabulary=files.tokenizer.size,
-            on_outgrown=lambda: self._notice_once(outgrown),
-            holds=model.reusable(prompt),
+            runner, rule, files.tokenizer.size, context, lambda: self._notice_once(outgrown)
         )
 
     def forget(self) -> None:
-        """Heads keep their reading, since only the target's could give it back."""
+        """Heads keep their KV caches, since only a new prefill of the target could refill them."""
         self._experience.clear()
         for model in self._drafts.values():
             model.reset()

@@ -34,6 +34,10 @@ def rounds_for(
 ) -> Iterator[Round]:
     tokenizer = files.tokenizer
     masks = masks_for(files, prompt, request)
+    if request.accept == "rejection" and request.draft in files.foreign_drafts:
+        # Such a draft has no distribution over the target's tokens. Without one, sharing the
+        # target's noise keeps more guesses than rejection sampling, and is as lossless.
+        request = request.changed(accept="exact")
     rule = rule_for(request, tokenizer.ends, masks.draft, answer_start=len(prompt))
     draft = proposer(rule) if request.uses_draft_model else None
     policy = policy_for(request, draft, experience, tokenizer.ends, predicted, masks.guide)

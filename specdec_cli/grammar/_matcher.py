@@ -1,21 +1,19 @@
 """llguidance's matcher, moved forward and back to whichever history is asked about."""
 
 from collections.abc import Sequence
-from itertools import takewhile
-from operator import eq
 
 import llguidance
 import numpy as np
 
 from specdec_cli._errors import BadInput
 from specdec_cli.decoding._masks import Forced
+from specdec_cli.decoding._prefix import shared_length
 from specdec_cli.decoding._sampling import Logits
 from specdec_cli.grammar._vocabulary import Vocabulary, tokenizer_for
 
 # For each byte of a bit mask, the ceilings of its eight logits.
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
 _CEILINGS = np.where(_BITS, np.inf, -np.inf).astype(np.float32)
-_NEAR = 64
 # A recursive GBNF grammar parses each character of each token, which the default would not allow.
 _LIMITS = llguidance.LLParserLimits(step_max_items=10**7, verbose_errors=False)
 
@@ -101,13 +99,3 @@ class Matcher:
             f"The constraint cannot be followed after {len(self._consumed)} tokens of the answer: "
             f"{cause}. Simplify it, and see that each of its rules can come to an end."
         )
-
-
-def shared_length(one: list[int], other: list[int]) -> int:
-    """Of their common start. They are long, and differ only near their ends."""
-    length = min(len(one), len(other))
-    if one[:length] == other[:length]:
-        return length
-    known = max(length - _NEAR, 0)
-    known = known if one[:known] == other[:known] else 0
-    return known + sum(takewhile(bool, map(eq, one[known:], other[known:])))

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from specdec_cli.decoding._masks import Forced
+from specdec_cli.decoding._prefix import shared_length
 from specdec_cli.decoding._sampling import Logits
-from specdec_cli.grammar._matcher import Matcher, shared_length
+from specdec_cli.grammar._matcher import Matcher
 from specdec_cli.grammar._vocabulary import Vocabulary, overshooting
 
 

@@ -114,11 +114,14 @@ def test_a_bad_flag_is_named_before_any_download(specdec, hub, flags, named):
     assert (out, named in err, hub.requests) == ("", True, [])
 
 
-def test_a_mismatched_pair_shows_the_first_token_that_differs(specdec, tiny_target, tmp_path):
-    other = write_tiny_model(tmp_path / "[bold]other.gguf", tokenizer="other")
-    _, err = specdec("generate", "Hi", "-m", tiny_target, "--draft", other, code=2)
-    assert "token 260" in err
-    assert "[bold]other" in err
+def test_a_draft_with_another_tokenizer_guesses_and_changes_no_token(
+    specdec, tiny_target, tmp_path
+):
+    other = write_tiny_model(tmp_path / "other.gguf", tokenizer="other", quant="Q8_0")
+    arguments = ("generate", "Hi", "-m", tiny_target, "-n", 30, "--draft")
+    drafted = specdec.json(*arguments, other, "-k", 2)
+    assert drafted["tokens"] == specdec.json(*arguments, "none")["tokens"]
+    assert drafted["stats"]["by_source"]["draft"]["accepted"] > 0
 
 
 def test_an_oversized_prompt_is_exit_2_with_both_sizes(specdec, pair):

@@ -18,6 +18,7 @@ from specdec_cli.decoding._sampling import Sampler
 from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.decoding._stop_conditions import StopConditions
 from specdec_cli.drafting._draft_model import DraftModel
+from specdec_cli.drafting._draft_runner import DraftRunner
 from specdec_cli.drafting._experience import Experience
 from specdec_cli.engine._strategy import policy_for
 from specdec_cli.grammar._grammars import serialised
@@ -60,15 +61,8 @@ def answer(pattern, sampler, rule=Exact, *, table=DRAFT, suppressed=(), **values
     rule = rule(sampler, mask_of(suppressed, guide))
     target, model = TableModel(TARGET), TableModel(table)
     experience = Experience(curve_of(lambda width: 0.9 + 0.1 * width))
-    proposer = DraftModel(
-        model,
-        curve_of(lambda width: 1e-4),
-        rule,
-        context=10**6,
-        target_vocabulary=LETTERS.size,
-        on_outgrown=lambda: None,
-        clock=model.clock,
-    )
+    runner = DraftRunner(model, curve_of(lambda width: 1e-4), clock=model.clock)
+    proposer = DraftModel(runner, rule, LETTERS.size)
     proposer = proposer if request.uses_draft_model else None
     policy = policy_for(request, proposer, experience, LETTERS.ends, (), guide)
     stopping = StopConditions(LETTERS.spelling, LETTERS.ends, (), 200, 10**6)

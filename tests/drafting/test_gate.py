@@ -7,6 +7,7 @@ from specdec_cli.decoding._acceptance import Exact, Proposal
 from specdec_cli.decoding._sampling import Sampler
 from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.drafting._draft_model import DraftModel
+from specdec_cli.drafting._draft_runner import DraftRunner
 from specdec_cli.drafting._experience import Experience
 from specdec_cli.drafting._fused_drafter import FusedDrafter
 from specdec_cli.drafting._lookup_drafter import LookupDrafter
@@ -61,15 +62,8 @@ class Pair:
 
     def answer(self, tokens, prompt=PROMPT, lookup=None, length=None):
         self.draft.held = []
-        proposer = DraftModel(
-            self.draft,
-            self.experience.draft_curve,
-            RULE,
-            context=10**6,
-            target_vocabulary=60,
-            on_outgrown=print,
-            clock=self.draft.clock,
-        )
+        runner = DraftRunner(self.draft, self.experience.draft_curve, clock=self.draft.clock)
+        proposer = DraftModel(runner, RULE, 60)
         drafter = FusedDrafter(proposer, lookup, self.experience.draft_trust)
         policy = CostAware(drafter, self.experience.target_curve, ())
         policy = FixedLength(drafter, length) if length else policy
@@ -193,7 +187,7 @@ class Head:
         self._clock, self._text = clock, [*PROMPT, *plain_answer(PROMPT, 200)]
         self._scored = 0
 
-    def read(self, prompt):
+    def prefill(self, prompt):
         pass
 
     def forget_timings(self):

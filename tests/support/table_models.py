@@ -8,6 +8,7 @@ from specdec_cli.decoding._pausing import at_once
 from specdec_cli.decoding._records import Guess
 from specdec_cli.decoding._stop_conditions import StopConditions
 from specdec_cli.drafting._draft_model import DraftModel
+from specdec_cli.drafting._draft_runner import DraftRunner
 from specdec_cli.drafting._fused_drafter import FusedDrafter
 
 
@@ -62,15 +63,10 @@ def costs_of(cost, widest=16, **more):
 
 
 def model_drafter(model, rule, lookup=None, vocabulary=None, context=10**6, on_outgrown=None):
-    draft = DraftModel(
-        model,
-        curve_of(lambda width: model.cost(width) or 1e-4),
-        rule,
-        context=context,
-        target_vocabulary=vocabulary or model.table.shape[-1],
-        on_outgrown=on_outgrown or (lambda: None),
-        clock=model.clock,
-    )
+    curve = curve_of(lambda width: model.cost(width) or 1e-4)
+    runner = DraftRunner(model, curve, clock=model.clock)
+    size = vocabulary or model.table.shape[-1]
+    draft = DraftModel(runner, rule, size, context, on_outgrown or (lambda: None))
     return FusedDrafter(draft, lookup)
 
 

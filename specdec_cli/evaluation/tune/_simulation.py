@@ -12,6 +12,7 @@ from specdec_cli.decoding._protocols import Policy
 from specdec_cli.decoding._records import Rejection, Round
 from specdec_cli.decoding._sampling import Logits, Sampler
 from specdec_cli.drafting._draft_model import DraftModel
+from specdec_cli.drafting._draft_runner import DraftRunner
 from specdec_cli.drafting._fused_drafter import FusedDrafter
 from specdec_cli.drafting._lookup_drafter import LookupDrafter
 from specdec_cli.drafting._policies import CostAware, FixedLength
@@ -34,15 +35,8 @@ def simulate(
 ) -> Outcome:
     """With `length` guesses a round, or else as `-k auto` would choose."""
     model, curve = _TimedModel(machine.draft), CostCurve(machine.target)
-    draft = DraftModel(
-        model,
-        CostCurve(machine.draft),
-        _RecordedRule(recording, model),
-        context=2**31,
-        target_vocabulary=1,
-        on_outgrown=lambda: None,
-        clock=lambda: model.now,
-    )
+    runner = DraftRunner(model, CostCurve(machine.draft), clock=lambda: model.now)
+    draft = DraftModel(runner, _RecordedRule(recording, model), 1)
     drafter = LookupDrafter() if lookup_only else FusedDrafter(draft, LookupDrafter())
     policy: Policy = CostAware(drafter, CostCurve(machine.target), recording.ends)
     if length:

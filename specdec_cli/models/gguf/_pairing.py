@@ -1,4 +1,4 @@
-"""Whether a draft can guess for a target, decided from their vocabularies."""
+"""Whether a draft shares the target's tokenizer, decided from their vocabularies."""
 
 from gguf import TokenType
 
@@ -7,6 +7,11 @@ from specdec_cli.models.gguf._header import Header
 MAX_EXTRA_TOKENS = 128
 # Special tokens aside. Unrelated vocabularies differ nearly everywhere.
 MAX_RENAMED_SHARE = 0.002
+
+
+def shares_tokenizer(target: Header, draft: Header) -> bool:
+    """Whether the draft can read the target's own token ids. If not, the two meet in bytes."""
+    return difference(target, draft) is None
 
 
 def difference(target: Header, draft: Header) -> str | None:

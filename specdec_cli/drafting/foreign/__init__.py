@@ -1,0 +1,1 @@
+"""A draft model with another tokenizer than the target's. The two meet in bytes."""

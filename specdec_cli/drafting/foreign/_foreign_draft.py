@@ -1,0 +1,204 @@
+"""The draft writes bytes in its own tokens, and the target's tokenizer cuts them into guesses."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from specdec_cli.decoding._acceptance import Exact, Proposal
+from specdec_cli.decoding._pausing import Pausing
+from specdec_cli.decoding._row import Tokens
+from specdec_cli.decoding._sampling import Logits
+from specdec_cli.drafting._draft_runner import DraftRunner
+from specdec_cli.drafting.foreign._spellings import Spellings
+from specdec_cli.drafting.foreign._text import DraftText
+
+_CANDIDATES = 24
+_NEGLIGIBLE = 9.0  # Logits below the best one.
+_UNUSUAL_SPELLING = 0.01  # How often the target writes two tokens where it has one for both.
+_LONGEST_GUESS = 48  # Bytes.
+_WORD = re.compile(rb" ?[A-Za-z]+")
+_FOLLOWED_UP = 0.8  # The policy asks for more after guesses that are this certain.
+_LOOKAHEAD_STEPS = 0.1  # For each guess, on average.
+_PRIOR_TOKENS = 8
+
+
+class _Candidate(NamedTuple):
+    probability: float
+    token: int  # The draft's.
+    adds: bytes
+
+
+class ForeignDraft:
+    """Its proposals are tokens of the target, and never carry a distribution."""
+
+    guesses_per_call = 1
+    scores_ahead = True
+
+    def __init__(
+        self, runner: DraftRunner, rule: Exact, target: Spellings, text: DraftText, start: int
+    ) -> None:
+        """`text` holds the draft's own prompt. The target's prompt has `start` tokens."""
+        self._runner, self._rule, self._target, self._text = runner, rule, target, text
+        self._draft, self._start = text.spellings, start
+        self._tokens: Sequence[int] = ()
+        self._length = start  # How many of the target's tokens are final.
+        self._made: list[int] = []  # The guesses after those that the text holds.
+        self._final = self._known = 0  # The text's offsets after the former, and after the latter.
+        self._proposal: Proposal | None = None  # For what follows `_made`.
+        self._chances: list[tuple[int, float]] = []  # Of each choice, by the offset it decides.
+        self._called = False  # In this round.
+        self._projected = np.full(len(target.of), -np.inf, np.float32)
+
+    def prefill(self, prompt: Sequence[int]) -> None:
+        self._runner.prefill(self._text.tokens[: self._text.prompt_length])
+
+    def begin_round(self, tokens: Sequence[int]) -> None:
+        self._follow(tokens[self._length :])
+        self._tokens, self._length, self._final, self._made = tokens, len(tokens), self._known, []
+        self._chances = [each for each in self._chances if each[0] >= self._final]
+        self._runner.begin_round(self._final_tokens())
+        self._called = False
+
+    def reaches(self, length: int) -> bool:
+        return True
+
+    def has_scored(self, made: Sequence[int]) -> bool:
+        return self._called and self._from_known_rows(made) is not None
+
+    def price(self, tokens: Sequence[int]) -> tuple[float, float]:
+        """A guess takes several steps in a text for which the draft has only short tokens."""
+        own = self._final_tokens()
+        step, catching_up = self._runner.price(own)
+        written = len(own) - self._text.prompt_length + _PRIOR_TOKENS
+        steps = max(written / (self._length - self._start + _PRIOR_TOKENS), 1.0)
+        return step * (steps + _LOOKAHEAD_STEPS), catching_up
+
+    def forget_timings(self) -> None:
+        self._runner.curve.forget()
+
+    def propose(
+        self, tokens: Sequence[int], made: Sequence[int], likely: Sequence[int]
+    ) -> Pausing[Proposal]:
+        text, self._called = self._text, True
+        while (proposal := self._from_known_rows(made)) is None:
+            hint, written = self._target.join(likely), text.since(self._known)
+            ahead = self._draft.split(hint[len(written) :]) if hint.startswith(written) else []
+            final = self._final_tokens()
+            count = len(text.tokens) + len(ahead) - text.settled + 1
+            yield from self._runner.score(final, [*text.tokens[len(final) :], *ahead], count)
+        return proposal
+
+    def _final_tokens(self) -> list[int]:
+        return self._text.tokens[: self._text.tokens_before(self._final)]
+
+    def _follow(self, made: Sequence[int]) -> None:
+        """Bring the text in line with the target's tokens `made`, which follow the final ones."""
+        made = list(made)
+        if made == self._made:
+            return
+        spelled = self._target.join(made)
+        self._known = self._final + len(spelled)
+        proposed = self._proposal and made == [*self._made, self._proposal.token]
+        if not (proposed and self._text.since(self._final).startswith(spelled)):
+            self._text.write(self._final, spelled)
+            self._chances = []
+        self._made, self._proposal = made, None
+
+    def _from_known_rows(self, made: Sequence[int]) -> Proposal | None:
+        """The proposal that follows `made`, or None if that takes another call."""
+        self._follow(made)
+        text = self._text
+        while self._proposal is None:
+            written = text.since(self._known)
+            if written and not self._may_grow(written):
+                self._conclude(self._first_token(written))
+            elif (row := self._runner.row_after(text.tokens[: text.settled])) is None:
+                if not self._spares_lookahead(written):
+                    return None
+                self._conclude(self._first_token(written))
+            elif text.settled < len(text.tokens):
+                self._lengthen_last_token(row)
+            else:
+                self._choose(self._candidates(row, None, written), written)
+        return self._proposal
+
+    def _may_grow(self, written: bytes) -> bool:
+        """Whether more bytes could change the target's first token for these."""
+        too_long = len(written) > _LONGEST_GUESS
+        return not too_long and self._target.may_grow(written, self._last_tokens())
+
+    def _spares_lookahead(self, written: bytes) -> bool:
+        """A word seldom goes on, so a step to find out pays only if the next guess needs it too."""
+        is_word = written in self._target.token_of and _WORD.fullmatch(written)
+        return bool(is_word) and math.prod(chance for _, chance in self._chances) < _FOLLOWED_UP
+
+    def _lengthen_last_token(self, row: Logits) -> None:
+        """The known text may end within one of the draft's tokens. The draft says if it does."""
+        text = self._text
+        longer = self._draft.longer_than(text.unsettled())
+        candidates = self._candidates(row, np.append(longer, text.tokens[text.settled]), b"")
+        lengthening = [each for each in candidates if each.adds]
+        if sum(each.probability for each in lengthening) > 0.5:
+            self._choose(lengthening, b"")
+        else:
+            text.keep_unsettled()
+
+    def _candidates(self, row: Logits, among: Tokens | None, written: bytes) -> list[_Candidate]:
+        """The draft's likeliest next tokens, given that the target ended a token where it did."""
+        logits = row if among is None else row[among]
+        best = logits.max()
+        places = np.flatnonzero(logits >= best - _NEGLIGIBLE)
+        weights = np.exp(logits[places] - best)
+        total = float(weights.sum())
+        if len(places) > _CANDIDATES:
+            likeliest = np.argpartition(weights, -_CANDIDATES)[-_CANDIDATES:]
+            places, weights = places[likeliest], weights[likeliest]
+        tokens = places if among is None else among[places]
+        target, skipped, found = self._target, len(self._text.unsettled()), []
+        last = b"" if written else target.join(self._last_tokens()[-1:])
+        for token, weight in zip(tokens.tolist(), weights.tolist(), strict=True):
+            adds = b"" if token in self._draft.ends else self._draft.of[token][skipped:]
+            if last and adds and last + target.of[target.first(adds)] in target.token_of:
+                total -= weight * (1 - _UNUSUAL_SPELLING)
+                weight *= _UNUSUAL_SPELLING
+            found.append((weight, token, adds))
+        return [_Candidate(weight / total, token, adds) for weight, token, adds in found]
+
+    def _choose(self, candidates: list[_Candidate], written: bytes) -> None:
+        """Let the target's tokens that the candidates lead to compete, under the target's rule.
+
+        So the draft shares the target's noise, filters, penalties and grammar.
+        """
+        groups = defaultdict(list)
+        for each in candidates:
+            text = written + each.adds
+            groups[self._first_token(text) if text else self._target.end].append(each)
+        shares = {token: sum(each[0] for each in group) for token, group in groups.items()}
+        self._projected[list(shares)] = np.log(list(shares.values()))
+        history = [*self._tokens, *self._made]
+        winner, certainty, _ = self._rule.propose(self._projected, history, self._length)
+        self._projected[list(shares)] = -np.inf
+        self._chances.append((self._known, certainty * sum(shares.values())))
+        best, length = max(groups[winner], default=None), len(self._target.of[winner])
+        if best is None or not best.adds:
+            self._conclude(winner)
+        elif length <= len(written) and not self._may_grow(written + best.adds):
+            self._conclude(winner)  # The next guess chooses among the same logits.
+        else:
+            self._text.extend(best.token)
+            self._chances.append((self._known + length, best.probability / shares[winner]))
+
+    def _first_token(self, written: bytes) -> int:
+        return self._target.first_after(self._last_tokens(), written)
+
+    def _last_tokens(self) -> list[int]:
+        """Enough of the target's to hold the start of a character that they leave unfinished."""
+        return [*self._tokens[-3:], *self._made[-3:]][-3:]
+
+    def _conclude(self, token: int) -> None:
+        decided = range(self._known, self._known + max(len(self._target.of[token]), 1))
+        self._proposal = Proposal(token, math.prod(p for at, p in self._chances if at in decided))
