@@ -1,245 +1,258 @@
 """Tells an answer's content, reasoning and tool calls apart, as its text arrives."""
 
-import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
+from specdec_cli.chat import _lenient
 from specdec_cli.chat._messages import Message
-from specdec_cli.chat._thoughts import FORMS, HARMONY, ThoughtMarkers
-from specdec_cli.chat._tool_calls import (
-    JSON,
-    LLAMA_3,
-    PYTHON_TAG,
-    Tool,
-    ToolCall,
-    ToolCallForm,
-    read_calls,
-    tool_call,
-)
+from specdec_cli.chat._parts import Kind, Part, ToolCall, Transcript, Words
+from specdec_cli.chat._thoughts import ThoughtMarkers
+from specdec_cli.chat.calls._cursor import Cursor, Malformed, Reading
+from specdec_cli.chat.calls._form import CallForm
+from specdec_cli.chat.calls._patterns import lead_of, match
+from specdec_cli.chat.calls._types import ValueType
+from specdec_cli.chat.families._family import Family
+from specdec_cli.chat.families._hermes import HERMES, JSON
+from specdec_cli.chat.families._table import COMMON_THOUGHTS
 
-Kind = Literal["content", "reasoning", "marker", "call", "arguments", "call_end", "call_broken"]
+__all__ = ["AnswerReader", "Part"]
 
-# Harmony's answer is a row of messages, each with a header that names its channel.
-_HEADER_STARTS = ("<|channel|>", "<|start|>")
-_HEADER_END = "<|message|>"
-_MESSAGE_ENDS = ("<|end|>", "<|return|>", "<|call|>", *_HEADER_STARTS)
-_RECIPIENT = re.compile(r"to=(?:functions\.)?([^\s<]+)")
-# Blank lines, and the space that SentencePiece puts before a word. An indent is content.
-_PADDING = re.compile(r"(\s*\n)?( (?=\S))?")
-
-
-@dataclass(frozen=True)
-class Part:
-    """A marker is all that is neither content nor reasoning: tags, padding and tool calls."""
-
-    kind: Kind
-    text: str
-    index: int = 0  # Of the call that this part belongs to, as is `id`.
-    id: str = ""
+# Any model may fall back on the commonest form, and a forced call may have to.
+_FALLBACK = replace(JSON, needs_offer=True)
 
 
 class AnswerReader:
-    """The parts add up to the whole text, and do not depend on where it was cut into pieces.
+    """The parts do not depend on where the text was cut into pieces.
 
-    `form` is the model's own; a thought in any known form is recognised where the answer starts.
-    `begun` is the unfinished turn that the answer continues. A `verbatim` answer has no padding.
+    `thoughts` are the model's own markers; the common ones are recognised too. `begun` is the
+    unfinished turn that the answer continues. A `verbatim` answer has no padding. If `lenient`,
+    calls in the wrong form or place count. `stops` end the content, and apply to nothing else.
     """
 
     def __init__(
         self,
-        form: ThoughtMarkers | None = None,
-        tools: Sequence[Tool] = (),
-        call_form: ToolCallForm = JSON,
+        thoughts: ThoughtMarkers | None = None,
+        tools: Sequence[Mapping[str, Any]] = (),
+        family: Family = HERMES,
         *,
         begun: str = "",
         verbatim: bool = False,
+        lenient: bool = True,
+        one_call: bool = False,
+        stops: Sequence[str] = (),
     ) -> None:
-        self._form, self._tools, self._call_form = form, tools, call_form
-        self._harmony = form is not None and form.open == HARMONY.open
-        self._state: Callable[[], bool] = self._thought if form and form.opened else self._start
-        self._held, self._finished = "", False
-        self._padded, self._recipient = not verbatim or self._state == self._thought, ""
-        self._parts: list[Part] = []
-        self.tool_calls: list[ToolCall] = []
-        self.stopped_at: str | None = None
-        self.push(begun)
-        self._emit("reasoning" if self._state == self._thought else "content", len(self._held))
-        if begun and self._state == self._start:
-            self._state, self._padded = self._content, False
-        self._begun = len(self._parts)
+        self._thoughts, self._family = thoughts, family
+        self._thinking = bool(thoughts and thoughts.opened)
+        self._cursor = cursor = Cursor()
+        self._record = Transcript(cursor, padded=self._thinking or not verbatim, one_call=one_call)
+        self._forms: tuple[CallForm, ...] = ()
+        self._lenient = False
+        self._reading = self._read()
+        if begun:
+            self.push(begun)
+            cursor.at = len(begun)
+            self._record.flush(self._kind, keep_space=True)
+            self._reading = self._read(at_start=self._record.after_marker)
+        self._begun = len(self._record.parts)
+        schemas = {tool["function"]["name"]: tool["function"].get("parameters") for tool in tools}
+        self._offered = {name: ValueType(schema, schema) for name, schema in schemas.items()}
+        self._forms = (*family.calls, *family.also_read, _FALLBACK) if tools else ()
+        self._lenient = lenient and bool(tools)
+        self._record.stops = stops
 
     def push(self, text: str) -> list[Part]:
         """Holds back what may turn out to be a marker."""
-        known = len(self._parts)
-        self._held += text
-        while self._held and self._state():
-            pass
-        return self._parts[known:]
+        known = len(self._record.parts)
+        self._cursor.text += text
+        next(self._reading, None)
+        return self._record.parts[known:]
 
-    def finish(self) -> list[Part]:
-        self._finished = True
+    def finish(self, *, cut_off: bool = False) -> list[Part]:
+        """Unless a limit `cut_off` the answer, its last call may lack its closing tags."""
+        self._cursor.finished, self._cursor.cut_off = True, cut_off
         return self.push("")
 
     @property
     def content(self) -> str:
-        return _joined(self._parts[self._begun :], "content")
+        return _joined(self._record.parts[self._begun :], "content")
 
     @property
     def reasoning(self) -> str | None:
-        return _joined(self._parts[self._begun :], "reasoning") or None
+        return _joined(self._record.parts[self._begun :], "reasoning") or None
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return self._record.tool_calls
+
+    @property
+    def stopped_at(self) -> str | None:
+        """The stop text that has ended the content."""
+        return self._record.stopped_at
 
     def message(self) -> Message:
         """The whole turn for a history, with the words that it was `begun` with."""
-        extras = {
-            "reasoning_content": _joined(self._parts, "reasoning"),
-            "tool_calls": self.tool_calls,
-        }
+        parts = self._record.parts
+        extras = {"reasoning_content": _joined(parts, "reasoning"), "tool_calls": self.tool_calls}
         given = {key: value for key, value in extras.items() if value}
-        return {"role": "assistant", "content": _joined(self._parts, "content"), **given}
+        return {"role": "assistant", "content": _joined(parts, "content"), **given}
 
-    # Each state takes what it can from the held text, and says whether to go on.
+    @property
+    def _kind(self) -> Words:
+        return "reasoning" if self._thinking else "content"
 
-    def _start(self) -> bool:
-        """Where a thought, a header or an unannounced call may begin."""
-        text = self._held.lstrip()
-        headers = (*_HEADER_STARTS, *(["to="] if self._harmony else []))
-        bare_calls = ("{", PYTHON_TAG) if self._tools and self._call_form == LLAMA_3 else ()
-        forms = [form for form in FORMS if form != HARMONY]
-        lead_in = self._form.before_content if self._form and not self._harmony else ""
-        if text.startswith(headers):
-            self._harmony, self._form = True, HARMONY
-            return self._enter(self._header)
-        if text.startswith(bare_calls):
-            return self._enter(self._call)
-        if lead_in and text.startswith(lead_in):
-            return self._enter(self._start, skip=self._held.index(lead_in) + len(lead_in))
-        for form in forms:
-            if text.startswith(form.open):
-                self._form, self._padded = form, True
-                return self._enter(self._thought, skip=self._held.index(form.open) + len(form.open))
-        starts = (*headers, *bare_calls, lead_in, *(form.open for form in forms))
-        if not self._finished and any(start.startswith(text) for start in starts):
-            return False
-        return self._enter(self._content)
+    def _read(self, *, at_start: bool = True) -> Reading[None]:
+        while (yield from self._cursor.peek()):
+            if self._thinking:
+                yield from self._thought()
+            elif not (at_start and (yield from self._start_of_message())):
+                yield from self._content()
+            at_start = True
+        self._record.flush(self._kind, keep_space=not self._thinking and not self.tool_calls)
+        self._record.marker()
 
-    def _thought(self) -> bool:
-        assert self._form
-        if self._harmony:
-            return self._until(_MESSAGE_ENDS, "reasoning") and self._enter(self._header)
-        close = self._form.close
-        if not self._until([close], "reasoning"):
-            return False
-        self._padded = True
-        return self._enter(self._start, skip=len(close))
-
-    def _content(self) -> bool:
-        if self._harmony:
-            return self._until(_MESSAGE_ENDS, "content") and self._enter(self._header)
-        call = self._call_form.start if self._tools else ""
-        after = self._form.after_content if self._form else ""
-        if not self._until([marker for marker in (call, after) if marker], "content"):
-            return False
-        if after and self._held.lstrip().startswith(after):
-            return self._enter(self._content, skip=self._held.index(after) + len(after))
-        return self._enter(self._call)
-
-    def _call(self) -> bool:
-        """A call that is cut off or malformed stays content."""
-        form, held = self._call_form, self._held
-        ends = [end.span() for end in re.finditer(re.escape(form.end), held)] if form.end else []
-        # The closing tag may also stand inside an argument, so each one is tried.
-        for inside, end in [*ends, *([(len(held), len(held))] if self._finished else [])]:
-            text = held[:inside].lstrip().removeprefix(form.start)
-            if calls := read_calls(text, form, self._tools):
-                for call in calls:
-                    self._add(call)
-                return self._enter(self._content, skip=end)
-        if not self._finished:
-            return False
-        self._drop_padding("content")
-        self._emit("content", len(self._held) - (len(held) - ends[0][1] if ends else 0))
-        return self._enter(self._content)
-
-    def _header(self) -> bool:
-        header, end, _ = self._held.partition(_HEADER_END)
-        if not end:
-            self._emit("marker", len(header) if self._finished else 0)
-            return False
-        recipient = _RECIPIENT.search(header)
-        state = self._thought if "<|channel|>analysis" in header else self._content
-        if recipient and self._tools:
-            self._recipient, state = recipient[1], self._arguments
-        self._padded = True
-        return self._enter(state, skip=len(header + end))
-
-    def _arguments(self) -> bool:
-        end = _first(_MESSAGE_ENDS, self._held)
-        if end is None and not self._finished:
-            return False
-        arguments = self._held[:end]
-        try:
-            self._add(tool_call(self._recipient, arguments))
-        except (ValueError, RecursionError):
-            return self._enter(self._content)
-        return self._enter(self._header, skip=len(arguments))
-
-    def _add(self, call: ToolCall) -> None:
-        place, function = (len(self.tool_calls), call["id"]), call["function"]
-        self._parts += [
-            Part("call", function["name"], *place),
-            Part("arguments", function["arguments"], *place),
-            Part("call_end", "", *place),
-        ]
-        self.tool_calls.append(call)
-
-    def _until(self, markers: Sequence[str], kind: Kind) -> bool:
-        """Release text up to the first of the markers, and say whether one has come."""
-        if not self._drop_padding(kind):
-            return False
-        found = _first(markers, self._held)
-        end = found if found is not None else len(self._held) - self._overlap(markers)
-        # White space belongs to a marker that follows it, so it waits to see.
-        words = len(self._held[:end].rstrip()) if markers else end
-        if found is None and self._finished and kind == "content" and not self.tool_calls:
-            words = end
-        self._emit(kind, words)
-        if (found is not None and kind == "reasoning") or (found is None and self._finished):
-            self._emit("marker", end - words)
-        return found is not None
-
-    def _drop_padding(self, kind: Kind) -> bool:
-        if not self._padded:
+    def _start_of_message(self) -> Reading[bool]:
+        """Read what may stand only where a message starts, and say whether there was any."""
+        cursor, own = self._cursor, self._thoughts
+        yield from cursor.skip_space()
+        for thoughts in filter(None, (own, *COMMON_THOUGHTS)):
+            if (yield from cursor.take(thoughts.open.lstrip())):
+                self._thoughts, self._thinking = thoughts, True
+                return self._passed_marker()
+            lead_in = thoughts.before_content if thoughts is own or thoughts.framing else ""
+            if (yield from cursor.take(lead_in.lstrip())):
+                self._thoughts = thoughts
+                return self._passed_marker()
+        # Some models skip their thought by writing only its end.
+        if (yield from cursor.take(self._family.before_content, own.close if own else "")):
+            return self._passed_marker()
+        if (yield from self._calls([form for form in self._forms if form.leads_message])):
             return True
-        if not self._held.strip() and not self._finished:
+        if (yield from self._framing()):
+            return self._passed_marker()
+        is_first = self._lenient and not self._record.has_content
+        return is_first and (yield from self._held_calls(_lenient.whole_answer, self._forms))
+
+    def _thought(self) -> Reading[None]:
+        cursor, thoughts = self._cursor, self._thoughts
+        assert thoughts
+        ends = (thoughts.close, *(self._framing_leads() if thoughts.separate_messages else ()))
+        forms = [form for form in self._forms if form.trigger and self._lenient]
+        markers = (*ends, *(form.trigger for form in forms))
+        while (yield from cursor.until(markers, lambda _: self._record.words("reasoning"))):
+            self._record.words("reasoning")
+            if (yield from cursor.sees(*ends)):
+                self._thinking = False
+                self._record.marker()
+                yield from cursor.take(thoughts.close)
+                self._record.marker()
+                return
+            if not (yield from self._held_calls(_lenient.end_of_thought, forms)):
+                cursor.at += 1
+
+    def _content(self) -> Reading[None]:
+        """Read up to the end of the message, or of a block of calls."""
+        cursor, leads = self._cursor, self._framing_leads()
+        inner = [form for form in self._forms if form.inner_trigger and self._lenient]
+        triggers = (*(form.trigger for form in self._forms), *(f.inner_trigger for f in inner))
+        markers = tuple(filter(None, (*leads, *triggers)))
+
+        def release(_: str = "") -> None:
+            self._record.words("content", hold_space=bool(markers))
+
+        while (yield from cursor.until(markers, release)):
+            release()
+            start = cursor.at
+            if (yield from cursor.sees(*leads)) and (yield from self._framing(look=True)):
+                self._record.flush("content", keep_space=False)
+                self._record.marker()
+                return
+            if (yield from self._calls([form for form in self._forms if form.trigger])):
+                return
+            for form in inner if cursor.at == start and self._stands_alone() else ():
+                if (yield from self._held_calls(_lenient.unopened, form)):
+                    return
+            cursor.at = max(cursor.at, start + 1)
+        release()
+
+    def _calls(self, forms: Sequence[CallForm]) -> Reading[bool]:
+        """Stream the block that starts here. A call that turns out malformed stays content."""
+        cursor, start = self._cursor, self._cursor.at
+        for form in forms:
+            cursor.at = start
+            if form.trigger and not (yield from cursor.sees(form.trigger)):
+                continue
+            try:
+                yield from form.read(cursor, self._offered, _AfterWords(self._record, start))
+            except Malformed:
+                if not self._record.in_call:
+                    continue
+                # Its text has been passed, so a call that it only quotes is not read.
+                self._record.break_call()
+                self._record.words("content")
+                return True
+            return self._passed_marker()
+        cursor.at = start
+        return False
+
+    def _held_calls(self, parser: Callable[..., Reading[None]], forms: object) -> Reading[bool]:
+        cursor, start, held = self._cursor, self._cursor.at, _lenient.HeldCalls()
+        if not (yield from cursor.tries(parser(cursor, forms, self._offered, held))):
             return False
-        padding = _PADDING.match(self._held)
-        assert padding
-        blank = len(self._held) - len(self._held.lstrip())
-        self._emit("marker", blank if kind == "reasoning" else padding.end())
-        self._padded = False
+        self._record.release(self._kind, start)
+        for name, arguments in held.calls:
+            self._record.begin(name)
+            self._record.add(arguments)
+            self._record.end()
         return True
 
-    def _overlap(self, markers: Sequence[str]) -> int:
-        """How much of the held text's end may be the start of a marker."""
-        if self._finished:
-            return 0
-        starts = (marker[:size] for marker in markers for size in range(1, len(marker)))
-        return max((len(start) for start in starts if self._held.endswith(start)), default=0)
+    def _framing(self, *, look: bool = False) -> Reading[bool]:
+        """Whether framing stands here, whole or cut off by the end. To `look` is not to pass it."""
+        cursor, start = self._cursor, self._cursor.at
+        for pattern in self._framing_patterns():
+            try:
+                yield from match(cursor, pattern)
+            except Malformed:
+                rest = cursor.text[start:]
+                is_cut = cursor.at == len(cursor.text) or lead_of(pattern).startswith(rest)
+                if not (cursor.finished and is_cut and rest.startswith("<|")):
+                    cursor.at = start
+                    continue
+                cursor.at = len(cursor.text)
+            cursor.at = start if look else cursor.at
+            return True
+        return False
 
-    def _enter(self, state: Callable[[], bool], skip: int = 0) -> bool:
-        self._emit("marker", skip)
-        self._state = state
+    def _framing_patterns(self) -> list[str]:
+        own = self._thoughts
+        return list(filter(None, (*own.framing, own.after_content))) if own else []
+
+    def _framing_leads(self) -> list[str]:
+        """The markers that end a message wherever they stand."""
+        return [lead for lead in map(lead_of, self._framing_patterns()) if not lead[0].isalpha()]
+
+    def _stands_alone(self) -> bool:
+        """Whether the cursor is at the start of a line, and outside of any code fence."""
+        text, at = self._cursor.text, self._cursor.at
+        line = text[text.rfind("\n", 0, at) + 1 : at]
+        is_first = self._record.after_marker or not line.strip()
+        return is_first and self.content.count("```") % 2 == 0
+
+    def _passed_marker(self) -> bool:
+        self._record.marker()
         return True
 
-    def _emit(self, kind: Kind, size: int) -> None:
-        if size:
-            self._parts.append(Part(kind, self._held[:size]))
-            self._held = self._held[size:]
 
+class _AfterWords:
+    """A sink that releases the words before a block, once the block proves to hold a call."""
 
-def _first(markers: Sequence[str], text: str) -> int | None:
-    return min((at for marker in markers if (at := text.find(marker)) >= 0), default=None)
+    def __init__(self, record: Transcript, start: int) -> None:
+        self._record, self._start = record, start
+        self.add, self.end = record.add, record.end
+
+    def begin(self, name: str) -> None:
+        self._record.release("content", self._start)
+        self._record.begin(name)
 
 
 def _joined(parts: Sequence[Part], kind: Kind) -> str:

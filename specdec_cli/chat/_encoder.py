@@ -52,7 +52,7 @@ class PromptEncoder:
         self._template = template or ""
         self._context = context
         # Once only: a benchmark encodes hundreds of prompts.
-        self._notice = lru_cache(maxsize=256)(reporter.notice)
+        self.notice = lru_cache(maxsize=256)(reporter.notice)
 
     @cached_property
     def layout(self) -> Layout:
@@ -62,7 +62,7 @@ class PromptEncoder:
             tokenizer.control_tokens,
             tokenizer.user_defined_tokens,
             {"bos_token": tokenizer.bos_text, "eos_token": tokenizer.eos_text},
-            self._notice,
+            self.notice,
         )
 
     def encode(
@@ -78,7 +78,7 @@ class PromptEncoder:
         if system is not None:
             messages = self._with_system(messages, system)
         if not raw and not self._template.strip():
-            self._notice("The model has no chat template, so the prompt is used as with --raw.")
+            self.notice("The model has no chat template, so the prompt is used as with --raw.")
             raw = True
         if raw:
             segments = [([self._raw_text(messages, tools)], True)]
@@ -106,15 +106,15 @@ class PromptEncoder:
             raise BadInput("--system is not valid UTF-8. Set the terminal to UTF-8.") from error
         rest = list(dropwhile(lambda message: message["role"] == "system", messages))
         if any(message["content"] != system for message in messages[: len(messages) - len(rest)]):
-            self._notice("--system replaces the system message that the conversation starts with.")
+            self.notice("--system replaces the system message that the conversation starts with.")
         return [{"role": "system", "content": system}, *rest]
 
     def _raw_text(self, messages: Sequence[Message], tools: Sequence[object]) -> str:
         texts = [message["content"] for message in messages if message["content"]]
         if len(texts) > 1:
-            self._notice("A raw prompt has no roles, so the messages are joined by blank lines.")
+            self.notice("A raw prompt has no roles, so the messages are joined by blank lines.")
         if tools or any("tool_calls" in message for message in messages):
-            self._notice("A raw prompt has no place for tools or their calls: they are left out.")
+            self.notice("A raw prompt has no place for tools or their calls: they are left out.")
         return "\n\n".join(texts)
 
     def _check_size(self, segments: Sequence[tuple[list[str], bool]]) -> None:

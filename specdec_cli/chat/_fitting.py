@@ -8,12 +8,12 @@ import math
 import re
 import secrets
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from specdec_cli.chat._messages import Message
+from specdec_cli.chat._parts import ToolCall
 from specdec_cli.chat._rewrites import REWRITES, Chat, Rewrite
 from specdec_cli.chat._template import TemplateRefusal
-from specdec_cli.chat._tool_calls import ToolCall
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,10 @@ class Fit:
     chat: Chat
     rewrites: list[Rewrite]
     lost: list[str]  # What still does not arrive, by its place and never by its words.
+
+
+def place_of_message(number: int) -> str:
+    return f"message {number}"
 
 
 def fit(chat: Chat, render: Callable[[Chat], str]) -> Fit:
@@ -52,12 +56,13 @@ class _Trial:
         self._prefix = f"{secrets.randbelow(10**12):012}"
         self._places: dict[str, str] = {}
         self._results: list[tuple[Chat, list[str] | None]] = []
-        messages = [self._message(each, f"message {n}") for n, each in enumerate(chat.messages, 1)]
+        numbered = enumerate(chat.messages, start=1)
+        messages = [self._message(each, place_of_message(number)) for number, each in numbered]
         tools = chat.tools and [
             tool | {"function": tool["function"] | {"name": "f" + self._mark(f"tool {number}")}}
             for number, tool in enumerate(chat.tools, start=1)
         ]
-        self._chat = Chat(messages, tools)
+        self._chat = replace(chat, messages=messages, tools=tools)
 
     def faults(self, rewrites: Sequence[Rewrite]) -> float:
         lost = self.lost(rewrites)

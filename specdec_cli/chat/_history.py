@@ -7,8 +7,8 @@ from contextlib import suppress
 from specdec_cli._errors import BadInput
 from specdec_cli.chat._answer import AnswerReader
 from specdec_cli.chat._messages import REASONING_KEYS, Message, check_values, reasoning_of
-from specdec_cli.chat._thoughts import HARMONY, ThoughtMarkers
-from specdec_cli.chat._tool_calls import ToolCall
+from specdec_cli.chat._parts import ToolCall
+from specdec_cli.chat._thoughts import ThoughtMarkers
 
 
 def for_template(messages: Sequence[Message], form: ThoughtMarkers | None) -> list[Message]:
@@ -34,7 +34,7 @@ def as_written(turn: Message, form: ThoughtMarkers | None) -> str:
     if form is None:
         return content
     if _has_markers(content, form):
-        return content.lstrip()
+        return " " * form.open.startswith(" ") + content.lstrip()
     answer = form.before_content + content if content else ""
     if not thought:
         return answer
@@ -54,7 +54,8 @@ def _with_thought_apart(message: Message, form: ThoughtMarkers | None) -> Messag
 
 
 def _has_markers(content: str, form: ThoughtMarkers) -> bool:
-    return content.lstrip().startswith("<|channel|>" if form == HARMONY else form.open)
+    starts = [form.open, form.before_content] if form.separate_messages else [form.open]
+    return content.lstrip().startswith(tuple(start.lstrip() for start in starts))
 
 
 def _decoded(call: ToolCall) -> ToolCall:

@@ -1,24 +1,29 @@
 """A conversation as one text, laid out by the model's chat template up to where it answers."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
-from datetime import date
 from functools import partial
 from typing import Any
 
-from specdec_cli.chat._fitting import Fit, fit
+from specdec_cli.chat._fitting import Fit, fit, place_of_message
 from specdec_cli.chat._history import as_written, for_template
 from specdec_cli.chat._literals import Literals, markers_among
 from specdec_cli.chat._messages import Message, unfinished_turn
 from specdec_cli.chat._rewrites import Chat
 from specdec_cli.chat._template import TemplateFailure, render
-from specdec_cli.chat._thoughts import (
-    HARMONY,
-    form_of,
+from specdec_cli.chat.families._hermes import JSON
+from specdec_cli.chat.families._table import (
+    family_of,
     left_open,
+    thoughts_of,
     variables_for_no_thoughts,
 )
-from specdec_cli.chat._tool_calls import JSON, call_form_of
+
+# A GGUF may give only the name of one of llama.cpp's own templates. This is the usual one.
+_BY_NAME = {
+    "chatml": "{% for message in messages %}"
+    "<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"
+    "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+}
 
 
 class Layout:
@@ -32,12 +37,19 @@ class Layout:
         constants: Mapping[str, object],
         notice: Callable[[str], None],
     ) -> None:
+        template = _BY_NAME.get(template.strip().lower(), template)
         self._template, self._constants, self._notice = template, constants, notice
-        self.thought_form = form = form_of(template, {*control, *user_defined})
-        self.call_form = call_form_of(template)
+        self.family = family_of(template, {*control, *user_defined})
+        self.thought_form = form = thoughts_of(template, {*control, *user_defined})
+        # A form without a marker of its own cannot be told from the words around it.
+        self._form_in_words = self.family.calls[0] if self.family.calls[0].trigger else JSON
         self.literals = Literals(control, markers_among(user_defined, template))
         # A system message may teach these markers, and the model's own turns hold them.
-        own = (JSON.start, JSON.end, *((form.open, form.close) if form else ()))
+        own = (
+            JSON.opening.strip(),
+            JSON.closing.strip(),
+            *((form.open, form.close) if form else ()),
+        )
         self._own_markers = {marker for marker in own if marker in user_defined}
 
     def text(
@@ -48,25 +60,35 @@ class Layout:
         *,
         think: bool,
     ) -> str:
+        if "{" not in self._template:
+            name = self._template.strip()
+            raise TemplateFailure(f"is only the name {name!r:.40}, which specdec does not know.")
         form, turn = self.thought_form, unfinished_turn(messages)
         begun = as_written(turn, form) if turn else ""
         if not think:
             variables = {**variables, **variables_for_no_thoughts(self._template)}
         elif begun and form:
             variables = {"enable_thinking": begun.startswith(form.open), **variables}
-        chat = Chat(for_template(messages[:-1] if turn else messages, form), list(tools) or None)
+        history = for_template(messages[:-1] if turn else messages, form)
+        chat = Chat(history, list(tools) or None, self._form_in_words)
         rendered = partial(self._render, variables=self.literals.hide(variables))
         fitted = fit(self._hidden(chat), rendered)
         text = rendered(fitted.chat)
         if not text.strip():
             raise TemplateFailure("wrote nothing for these messages.")
+        _check_question(chat.messages, fitted, text)
         self._report(fitted, text)
         if begun:
             return self._continued(text, begun)
         if think:
             return text
         text += self._end_of_thought(text)
-        if form and form.close not in text[-80:] and "enable_thinking" not in self._template:
+        has_switch = "enable_thinking" in self._template or self.family.no_thoughts
+        if (
+            form
+            and not has_switch
+            and not any(end and end in text[-80:] for end in (form.close, form.before_content))
+        ):
             self._notice("The chat template has no switch for thinking, so the model still may.")
         return text
 
@@ -77,16 +99,15 @@ class Layout:
             )
             for message in chat.messages
         ]
-        return Chat(messages, self.literals.hide(chat.tools))
+        return Chat(messages, self.literals.hide(chat.tools), chat.form)
 
     def _render(self, chat: Chat, variables: Mapping[str, object]) -> str:
         defaults: dict[str, object] = {
             "add_generation_prompt": True,
             "tools": chat.tools,
             "documents": None,
+            **self.family.variables(chat.tools or []),
         }
-        if "functools" in self._template:  # FireFunction's names for the tools and the date.
-            defaults |= {"functions": json.dumps(chat.tools or []), "datetime": str(date.today())}
         given = {"tools": chat.tools} if chat.tools else {}
         return render(
             self._template,
@@ -97,9 +118,9 @@ class Layout:
         form = self.thought_form
         if form is None:
             return text + str(self.literals.hide(begun, self._own_markers))
-        if left_open(text) and begun.startswith(form.open):
+        if left_open(text, form) and begun.startswith(form.open):
             text = text[: text.rindex(form.open)] if form.open in text else text
-        elif left_open(text):
+        elif left_open(text, form):
             text += self._end_of_thought(text)
         if form.before_content and text.endswith(form.before_content):
             begun = begun.removeprefix(form.before_content)
@@ -108,9 +129,9 @@ class Layout:
 
     def _end_of_thought(self, text: str) -> str:
         """For a template that has no switch, a thought is over before it begins."""
-        if opened := left_open(text):
+        if opened := left_open(text, self.thought_form):
             return opened.closing
-        return HARMONY.open + HARMONY.close if self.thought_form == HARMONY else ""
+        return self.family.empty_thought
 
     def _report(self, fitted: Fit, text: str) -> None:
         for rewrite in fitted.rewrites:
@@ -130,5 +151,13 @@ class Layout:
             self._notice(
                 f"The chat template drops an assistant's text before {close} as a thought."
             )
-        if fitted.chat.tools and self.call_form is None:
-            self._notice("specdec cannot read this model's tool calls, so they come as content.")
+        if fitted.chat.tools and not all(sign in self._template for sign in self.family.signs):
+            self._notice("specdec does not know this model's tool calls, so they may be content.")
+
+
+def _check_question(messages: Sequence[Message], fitted: Fit, text: str) -> None:
+    """A notice will do for other losses, but the answer to a prompt without this means nothing."""
+    asked = [(n, each) for n, each in enumerate(messages, start=1) if each["role"] == "user"]
+    for number, message in asked[-1:]:
+        if place_of_message(number) in fitted.lost and message["content"].strip() not in text:
+            raise TemplateFailure("leaves out the user's last message.")

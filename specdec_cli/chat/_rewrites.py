@@ -8,13 +8,15 @@ from itertools import groupby, takewhile
 from typing import Any
 
 from specdec_cli.chat._messages import Message
-from specdec_cli.chat._tool_calls import JSON, ToolCall
+from specdec_cli.chat._parts import ToolCall
+from specdec_cli.chat.calls._form import CallForm
 
 
 @dataclass(frozen=True)
 class Chat:
     messages: list[Message]
-    tools: list[dict[str, Any]] | None = None
+    tools: list[dict[str, Any]] | None
+    form: CallForm  # For calls that must be said in words.
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,11 @@ def _tools_in_words(chat: Chat) -> Chat:
     if not chat.tools:
         return chat
     functions = "\n".join(_json(tool["function"]) for tool in chat.tools)
-    example = JSON.opening("FUNCTION") + '{"PARAMETER": "VALUE"}' + JSON.closing
+    example = chat.form.write([("FUNCTION", {"PARAMETER": "VALUE"})])
     text = f"You can call these functions:\n{functions}\n\nTo call one, answer with:\n{example}"
     opening, rest = _opening_system(chat.messages)
-    return Chat([_joined([*opening, {"role": "system", "content": text}]), *rest])
+    system = _joined([*opening, {"role": "system", "content": text}])
+    return replace(chat, messages=[system, *rest], tools=None)
 
 
 def _calls_in_words(chat: Chat) -> Chat:
@@ -38,11 +41,9 @@ def _calls_in_words(chat: Chat) -> Chat:
         if _is_result(message):
             text = f"<tool_response>\n{message['content']}\n</tool_response>"
             return {"role": "user", "content": text}
-        calls = [
-            JSON.opening(call["function"]["name"]) + _arguments_of(call) + JSON.closing
-            for call in message.get("tool_calls", ())
-        ]
-        text = "\n".join(filter(None, [message["content"], *calls]))
+        functions = (call["function"] for call in message.get("tool_calls", ()))
+        calls = [(function["name"], function["arguments"]) for function in functions]
+        text = "\n".join(filter(None, [message["content"], chat.form.write(calls)]))
         return {**_without(message, "tool_calls"), "content": text}
 
     return replace(chat, messages=list(map(in_words, chat.messages)))

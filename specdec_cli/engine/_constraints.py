@@ -62,7 +62,7 @@ def matcher_for(
         markers = None
     if markers and content and markers.close in (request.grammar or ""):
         markers = None  # That grammar describes the thought too.
-    grammar = AnswerGrammar(files.tokenizer, demand, files.dialogue.tool_call_form, markers)
+    grammar = AnswerGrammar(files.tokenizer, demand, files.dialogue.family, markers)
     return grammar.compile(len(prompt), may_think=request.reasoning != "off")
 
 

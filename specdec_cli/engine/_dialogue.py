@@ -9,8 +9,9 @@ from specdec_cli.chat._answer import AnswerReader
 from specdec_cli.chat._encoder import PromptEncoder
 from specdec_cli.chat._history import as_written
 from specdec_cli.chat._messages import Message, unfinished_turn
-from specdec_cli.chat._thoughts import HARMONY, ThoughtMarkers, left_open
-from specdec_cli.chat._tool_calls import JSON, ToolCallForm
+from specdec_cli.chat._thoughts import ThoughtMarkers
+from specdec_cli.chat.families._family import Family
+from specdec_cli.chat.families._table import left_open
 from specdec_cli.config._settings import Request
 from specdec_cli.models.gguf._header import Header
 
@@ -58,29 +59,36 @@ class Dialogue:
         self, prompt: Sequence[int], request: Request, messages: Sequence[Message] = ()
     ) -> AnswerReader:
         """For one answer to `prompt`. The `messages` tell whether it continues a turn."""
-        begun = self._begun(messages, request)
-        opened = None if begun else left_open(self._end_of(prompt))
+        begun, own = self._begun(messages, request), self._encoder.layout.thought_form
+        opened = None if begun else left_open(self._end_of(prompt), own)
         return AnswerReader(
-            opened or self._encoder.layout.thought_form,
+            opened or own,
             () if request.tool_choice == "none" else request.tools,
-            self.tool_call_form,
+            self.family,
             begun=begun,
             verbatim=self._is_raw(request) or request.grammar is not None,
+            lenient=request.json_schema is None and request.grammar is None,
+            one_call=not request.parallel_tool_calls,
+            stops=request.stop if request.stop_scope == "content" else (),
         )
 
     def thought_markers(self, prompt: Sequence[int]) -> ThoughtMarkers | None:
         """None if the answer to `prompt` starts with its content."""
         end, form = self._end_of(prompt), self._encoder.layout.thought_form
-        if opened := left_open(end):
+        if opened := left_open(end, form):
             return opened
         if form is None:
             return None
-        past_thought = form.before_content if form == HARMONY else form.close
-        return None if end.rstrip().endswith(past_thought) else form
+        past = (form.before_content, "" if form.separate_messages else form.close)
+        return None if end.rstrip().endswith(tuple(filter(None, past))) else form
 
     @property
-    def tool_call_form(self) -> ToolCallForm:
-        return self._encoder.layout.call_form or JSON
+    def family(self) -> Family:
+        return self._encoder.layout.family
+
+    def notice(self, message: str) -> None:
+        """Report a message about a request, once however many requests bring it."""
+        self._encoder.notice(message)
 
     def _begun(self, messages: Sequence[Message], request: Request) -> str:
         turn = None if self._is_raw(request) else unfinished_turn(messages)

@@ -57,14 +57,12 @@ class Generation:
                     self.rounds.append(_without_distributions(finished))
                     parts = [self.answer.push(text) for text in finished.texts]
                     if finished.finish_reason:
-                        parts[-1] += self.answer.finish()
+                        parts[-1] += self.answer.finish(cut_off=finished.finish_reason != "eos")
                     self._count_reasoning(finished, parts)
-                    if not self.request.parallel_tool_calls:
-                        del self.answer.tool_calls[1:]  # Only a constraint can keep it to one.
                     yield Step(finished, parts)
         finally:
             if not self.stats.finish_reason:
-                self.answer.finish()
+                self.answer.finish(cut_off=True)
 
     @property
     def estimated_speedup(self) -> float | None:

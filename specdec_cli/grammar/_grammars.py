@@ -34,9 +34,9 @@ def from_schemas(schemas: Mapping[str, object]) -> list[Grammar]:
     for what, schema in schemas.items():
         checked = CheckedSchema(schema, what)
         # Closed objects could seem to exclude each other in a `oneOf` where open ones overlap.
-        trials.append(serialised(_json(checked.root)))
+        trials.append(serialised(json_grammar(checked.root)))
         close_objects(checked.nodes)
-        grammars.append(_json(checked.root))
+        grammars.append(json_grammar(checked.root))
         trials.append(serialised(grammars[-1]))
     faults = faults_of(*trials) if trials else ()
     for what, as_given, closed in zip(schemas, faults[::2], faults[1::2], strict=True):
@@ -71,7 +71,7 @@ def from_text(text: str, special_tokens: Mapping[str, int] | None = None) -> Gra
     return grammar
 
 
-def _json(schema: Schema) -> Grammar:
+def json_grammar(schema: Schema) -> Grammar:
     return {"json_schema": {**schema, "x-guidance": _LAYOUT}}
 
 
@@ -85,7 +85,7 @@ def _place_and_cause(fault: str, checked: CheckedSchema) -> tuple[str, str]:
     parts = [(at, part) for at, part in checked.parts() if at and set(part) - {"type", "$ref"}]
     parts.sort(key=lambda entry: '"$ref"' in json.dumps(entry[1]))
     suspects = {
-        at: serialised(_json(shared | part if '"$ref"' in json.dumps(part) else part))
+        at: serialised(json_grammar(shared | part if '"$ref"' in json.dumps(part) else part))
         for at, part in parts[:_MOST_SUSPECTS]
     }
     faults = faults_of.__wrapped__(*suspects.values()) if suspects else ()

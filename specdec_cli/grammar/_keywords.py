@@ -44,6 +44,18 @@ PATTERNS = {
     "time": f"^{_TIME}$",
     "date-time": f"^{_DATE}T{_TIME}$",
 }
+_OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+_LABEL = "[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
+_HOST = rf"{_LABEL}(\.{_LABEL})*"
+# llguidance has its formats for JSON alone. These admit their usual texts outside of it.
+NARROW_PATTERNS = PATTERNS | {
+    "uuid": f"^{'X{8}-X{4}-X{4}-X{4}-X{12}'.replace('X', '[0-9a-fA-F]')}$",
+    "ipv4": rf"^{_OCTET}(\.{_OCTET}){{3}}$",
+    "hostname": f"^{_HOST}$",
+    "email": rf"^[\w+-]+(\.[\w+-]+)*@{_HOST}$",
+    "uri": rf"^[a-z]+://{_HOST}(:\d+)?([/?]([\w.~!$&'()*+,;=:@/?-]|%[0-9A-F]{{2}})*)?(#[\w.-]*)?$",
+}
+LONGEST_HOSTNAME = 253
 # Hints to a program, which any text or number meets.
 FORMATS_ANNOTATING = (
     *("password", "path", "file-path", "directory-path", "binary"),
@@ -71,6 +83,7 @@ def _is_type(value: Any) -> bool:
     return all(name in TYPES for name in (value if value and _is_names(value) else [value]))
 
 
+COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
 _Value = tuple[Callable[[Any], bool], str]
 _NUMBER: _Value = (_is_number, "a number")
 _COUNT: _Value = (_is_count, "a whole number from 0")
@@ -83,8 +96,7 @@ VALUES: dict[str, _Value] = {
     "const": (lambda value: True, "a value"),
     "multipleOf": (lambda value: _is_number(value) and value > 0, "a number above 0"),
     **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"), _NUMBER),
-    **dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems"), _COUNT),
-    **dict.fromkeys(("minProperties", "maxProperties"), _COUNT),
+    **dict.fromkeys(COUNTS, _COUNT),
     **dict.fromkeys(("pattern", "format", "$ref", "$anchor"), _TEXT),
 }
 KNOWN = (*VALUES, *ONE_SCHEMA, *SCHEMA_LISTS, *SCHEMA_MAPS, *sorted(UNENFORCEABLE))

@@ -5,13 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from specdec_cli.chat import _tool_calls as calls
 from specdec_cli.chat._answer import AnswerReader
-from specdec_cli.chat._thoughts import FORMS, HARMONY, form_of
+from specdec_cli.chat.families import _table as families
+from specdec_cli.chat.families._table import COMMON_THOUGHTS, thoughts_of
 
-THINK = form_of("<think>", ())
+THINK = thoughts_of("<think>")
 OPENED = replace(THINK, opened=True)
-COHERE = form_of("<|START_THINKING|>", ())
+COHERE = thoughts_of("<|START_THINKING|>")
+HARMONY = families.HARMONY.thoughts
 PROPERTIES = {"port": {"type": "string"}, "days": {"type": "integer"}}
 TOOLS = [{"function": {"name": "tide", "parameters": {"properties": PROPERTIES}}}]
 ARGUMENTS = '{"port": "7", "days": 2}'
@@ -84,31 +85,31 @@ def test_a_continued_turn_is_whole_in_the_history(begun, text, content, message)
 
 
 CALLS = [
-    (calls.JSON, f'<tool_call>\n{{"name": "tide", "arguments": {ARGUMENTS}}}\n</tool_call>'),
+    (families.HERMES, f'<tool_call>\n{{"name": "tide", "arguments": {ARGUMENTS}}}\n</tool_call>'),
     (
-        calls.XML,
+        families.QWEN_CODER,
         "<tool_call>\n<function=tide>\n<parameter=port>\n7\n</parameter>\n"
         "<parameter=days>\n2\n</parameter>\n</function>\n</tool_call>",
     ),
     (
-        calls.KEYS,
+        families.GLM,
         "<tool_call>tide\n<arg_key>port</arg_key><arg_value>7</arg_value>"
         "<arg_key>days</arg_key>\n<arg_value>2</arg_value></tool_call>",
     ),
-    (calls.LLAMA_3, f'{{"name": "tide", "parameters": {ARGUMENTS}}}'),
-    (calls.LLAMA_3, f'<|python_tag|>{{"name": "tide", "parameters": {ARGUMENTS}}}'),
-    (calls.MISTRAL, f"[TOOL_CALLS]tide[ARGS]{ARGUMENTS}"),
-    (calls.MISTRAL, f'[TOOL_CALLS][{{"name": "tide", "arguments": {ARGUMENTS}}}]'),
-    (calls.GEMMA_4, '<|tool_call>call:tide{port:<|"|>7<|"|>,days:2}<tool_call|>'),
-    (calls.CHANNEL, f" to=functions.tide<|channel|>commentary json<|message|>{ARGUMENTS}"),
+    (families.LLAMA, f'{{"name": "tide", "parameters": {ARGUMENTS}}}'),
+    (families.LLAMA, f'<|python_tag|>{{"name": "tide", "parameters": {ARGUMENTS}}}'),
+    (families.MISTRAL, f"[TOOL_CALLS]tide[ARGS]{ARGUMENTS}"),
+    (families.MISTRAL, f'[TOOL_CALLS][{{"name": "tide", "arguments": {ARGUMENTS}}}]'),
+    (families.GEMMA, '<|tool_call>call:tide{port:<|"|>7<|"|>,days:2}<tool_call|>'),
+    (families.HARMONY, f" to=functions.tide<|channel|>commentary json<|message|>{ARGUMENTS}"),
 ]
-FORCED = [(form, form.opening("tide") + ARGUMENTS + form.closing) for form in dict(CALLS)]
+FORCED = [(form, form.calls[0].write([("tide", json.loads(ARGUMENTS))])) for form in dict(CALLS)]
 
 
 @pytest.mark.parametrize(("form", "text"), CALLS + FORCED)
 def test_a_call_comes_back_in_openais_shape(form, text):
-    thought = ANALYSIS if form == calls.CHANNEL else "<think>Hmm</think>\n\n"
-    reader = read(thought + text, HARMONY if form == calls.CHANNEL else THINK, TOOLS, form)
+    thought = ANALYSIS if form == families.HARMONY else "<think>Hmm</think>\n\n"
+    reader = read(thought + text, HARMONY if form == families.HARMONY else THINK, TOOLS, form)
     [call] = reader.tool_calls
     assert call["type"] == "function" and call["id"]
     assert call["function"] == {"name": "tide", "arguments": ARGUMENTS}
@@ -138,11 +139,13 @@ def test_an_argument_may_hold_the_closing_tag():
 
 def test_json_that_names_no_tool_is_an_answer():
     text = '{"name": "Ada", "parameters": {}}'
-    assert read(text, None, TOOLS, calls.LLAMA_3).content == text
+    assert read(text, None, TOOLS, families.LLAMA).content == text
 
 
 WORDS = [" ", "\n", "a", "{", "}", "<", "to=functions.tide", "<|message|>", "<|channel|>"]
-WORDS += [marker for form in FORMS for marker in (form.open, form.close, form.after_content)]
+WORDS += [
+    marker for form in COMMON_THOUGHTS for marker in (form.open, form.close, form.after_content)
+]
 WORDS += ["<tool_call>", "</tool_call>", *(text for _, text in CALLS)]
 
 

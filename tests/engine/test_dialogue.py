@@ -93,7 +93,7 @@ def test_tools_are_offered_and_read_unless_none_may_be_called(tokenizer, choice,
     prompt = model.encode(user("When?"), request)
     assert "".join(map(tokenizer.label, prompt)).count('"now"') == calls
     reader = model.reader(prompt, request)
-    reader.push(model.tool_call_form.opening("now") + "{}" + model.tool_call_form.closing)
+    reader.push(model.family.calls[0].write([("now", {})]))
     assert len(reader.tool_calls) == calls
 
 

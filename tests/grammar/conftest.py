@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from specdec_cli.chat._tool_calls import JSON
+from specdec_cli.chat.families._hermes import HERMES
 from specdec_cli.config._settings import Request
 from specdec_cli.engine._constraints import matcher_for
 from tests.support.vocabularies import WordList
@@ -16,10 +16,13 @@ PROMPT = [1, 2, 3]
 class Enforced:
     """A request's constraint, asked as the loop asks it."""
 
-    def __init__(self, markers=None, call_form=JSON, control=(), user_defined=(), **values):
+    def __init__(self, markers=None, family=HERMES, control=(), user_defined=(), **values):
         self.vocabulary = WordList(WORDS, control, user_defined)
         self.request = Request(**values)
-        dialogue = SimpleNamespace(thought_markers=lambda prompt: markers, tool_call_form=call_form)
+        self.notices = []
+        dialogue = SimpleNamespace(
+            thought_markers=lambda prompt: markers, family=family, notice=self.notices.append
+        )
         files = SimpleNamespace(tokenizer=self.vocabulary, dialogue=dialogue)
         self.matcher = matcher_for(files, PROMPT, self.request)
 

@@ -7,13 +7,14 @@ import jsonschema
 import pytest
 
 from specdec_cli._errors import BadInput
-from specdec_cli.chat import _tool_calls as forms
 from specdec_cli.chat._answer import AnswerReader
-from specdec_cli.chat._thoughts import HARMONY, ThoughtMarkers
+from specdec_cli.chat._thoughts import ThoughtMarkers
+from specdec_cli.chat.families import _table as forms
 from specdec_cli.config._settings import Request
 from specdec_cli.engine._constraints import check_constraint, is_complete
 
 THINK = ThoughtMarkers("<think>", "</think>")
+HARMONY = forms.HARMONY.thoughts
 TAGS = ("<think>", "</think>", "<tool_call>", "</tool_call>")
 CHANNELS = ("<|channel|>", "<|message|>", "<|end|>", "<|start|>")
 SCHEMA = {"type": "object", "properties": {"a": {"type": "string"}}, "required": ["a"]}
@@ -89,9 +90,9 @@ def test_harmony_gets_its_headers_and_no_marker_inside_a_string(enforced):
 @pytest.mark.parametrize(
     ("form", "markers"),
     [
-        *((form, None) for form in (forms.JSON, forms.LLAMA_3, forms.MISTRAL, forms.GEMMA_4)),
-        (forms.XML, THINK),
-        (forms.CHANNEL, HARMONY),
+        *((form, None) for form in (forms.HERMES, forms.LLAMA, forms.MISTRAL, forms.GEMMA)),
+        (forms.QWEN_CODER, THINK),
+        (forms.HARMONY, HARMONY),
     ],
     ids=lambda each: getattr(each, "name", ""),
 )
@@ -119,19 +120,19 @@ def test_a_demanded_call_is_made_and_read_in_every_family(enforced, form, marker
         assert names == ["weather"] * 12
     else:
         assert set(names) == {"weather", "weather_now"}
-        assert (len(names) > 12) == (form.separator is not None)
+        assert (len(names) > 12) == (form.calls[0].between is not None)
 
 
 @pytest.mark.parametrize(
     ("choice", "content", "call"),
     [("auto", True, True), ("none", True, False), ("required", False, True)],
 )
-@pytest.mark.parametrize("form", [forms.JSON, forms.LLAMA_3], ids=["tags", "bare"])
+@pytest.mark.parametrize("form", [forms.HERMES, forms.LLAMA], ids=["tags", "bare"])
 def test_a_schema_beside_tools(enforced, form, choice, content, call):
     schema = {"properties": {"name": {"type": "string"}}, "required": ["name"], "type": "object"}
     answer = enforced(None, form, json_schema=schema, tools=TOOLS, tool_choice=choice)
     assert answer.accepts('{"name": "weather"}') == answer.accepts('{"name": "x"}') == content
-    assert answer.accepts(form.opening("weather") + '{"city": "Oslo"}' + form.closing) == call
+    assert answer.accepts(form.calls[0].write([("weather", {"city": "Oslo"})])) == call
 
 
 def test_tools_alone_constrain_nothing(enforced):

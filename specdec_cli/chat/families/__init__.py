@@ -1,0 +1,1 @@
+"""How each family of models writes thoughts and tool calls: a file for each, and one table."""

@@ -1,0 +1,166 @@
+"""The grammar of forced tool calls, from the description by which they are read."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+
+from specdec_cli.chat.calls._form import CallForm
+from specdec_cli.chat.calls._notations import Pairs
+from specdec_cli.chat.calls._patterns import written
+from specdec_cli.chat.calls._types import Schema, ValueType, types_in, values_in
+from specdec_cli.chat.families._hermes import JSON
+from specdec_cli.grammar._grammars import Grammar, json_grammar
+from specdec_cli.grammar._keywords import DEFINITIONS, NARROW_PATTERNS
+from specdec_cli.grammar._lark import Lark, literal
+from specdec_cli.grammar._trial import faults_of
+from specdec_cli.grammar._vocabulary import Vocabulary
+
+_ANY_TEXT = "/(?s:.*)/"
+_PLAIN_KEY = re.compile(r"[\w.-]+")
+_PLAIN_OBJECT = {"type", "properties", "required", "additionalProperties", "x-guidance", "$anchor"}
+_NOT_TEXT = ("object", "array", "number", "boolean", "null")
+
+
+class _Inexpressible(Exception):
+    """A notation cannot be held to this schema."""
+
+
+def forced_calls(
+    lark: Lark,
+    vocabulary: Vocabulary,
+    forms: Sequence[CallForm],
+    tools: Mapping[str, Grammar],
+    *,
+    one_call: bool,
+) -> list[str]:
+    """The choices of how to call `tools`. A tool that suits none of the forms takes Hermes'."""
+    own = {name: each for name, each in tools.items() if _suits(vocabulary, forms[0], each)}
+    others = {name: each for name, each in tools.items() if name not in own}
+    groups = [*((form, own) for form in forms), (JSON, others)]
+    return [_blocks(lark, form, group, one_call) for form, group in groups if group]
+
+
+def _suits(vocabulary: Vocabulary, form: CallForm, grammar: Grammar) -> bool:
+    if not isinstance(form.notation, Pairs):
+        return True
+    lark = Lark(vocabulary)
+    try:
+        arguments = _arguments(lark, form, grammar)
+    except _Inexpressible:
+        return False
+    # It is a new grammar, made from a stranger's patterns.
+    return not faults_of(lark.serialised(f'{arguments} "."'))[0]
+
+
+def _blocks(lark: Lark, form: CallForm, tools: Mapping[str, Grammar], one_call: bool) -> str:
+    def markup(pattern: str, name: str = "") -> str:
+        pieces = written(pattern, name=name).split("$id")
+        return f" /{form.id_pattern}/ ".join(map(lark.text, pieces))
+
+    def repeated(item: str, separator: str | None) -> str:
+        return item if one_call or separator is None else f"{item} ({markup(separator)} {item})*"
+
+    head, tail = form.call.split("$arguments")
+    calls = (
+        f"{markup(head, name)} {_arguments(lark, form, grammar)}" for name, grammar in tools.items()
+    )
+    call = lark.rule(f"({' | '.join(calls)}) {markup(tail)}")
+    before, after = form.opening + form.brackets[0], form.brackets[1] + form.closing
+    block = lark.rule(f"{markup(before)} {repeated(call, form.separator)} {markup(after)}")
+    optional = "".join(f"({lark.text(text)})? " for text in form.forced_after)
+    return optional + repeated(block, form.between)
+
+
+def _arguments(lark: Lark, form: CallForm, grammar: Grammar) -> str:
+    if not isinstance(notation := form.notation, Pairs):
+        return lark.part(grammar)
+    root = grammar["json_schema"]
+    objects = [_object(lark, notation, option, root) for option in _options(root, root)]
+    start, finish = lark.text(notation.start), lark.text(notation.finish)
+    return f"{start} {lark.rule(' | '.join(objects))} {finish}"
+
+
+def _object(lark: Lark, notation: Pairs, schema: Schema, root: Schema) -> str:
+    """The listed properties in their order, of which those not required may be left out."""
+    listed, required = schema.get("properties", {}), schema.get("required", ())
+    is_open = not listed and schema.get("additionalProperties", False) is not False
+    if is_open or schema.keys() - _PLAIN_OBJECT - {*DEFINITIONS} or {*required} - listed.keys():
+        raise _Inexpressible
+    separator = lark.text(notation.separator)
+    # From the last property back: what may come first, and what may follow another.
+    first = rest = '""'
+    for key, value in reversed(listed.items()):
+        if value is False:
+            continue
+        pair = lark.rule(" | ".join(_pairs(lark, notation, key, value, root)))
+        first = lark.rule(f"{pair} {rest}" + ("" if key in required else f" | {first}"))
+        rest = lark.rule(f"({separator} {pair}){'' if key in required else '?'} {rest}")
+    return first
+
+
+def _pairs(lark: Lark, notation: Pairs, key: str, schema: object, root: Schema) -> list[str]:
+    """The ways to write one argument. They differ by its type, since a text has no quotes."""
+    if not _PLAIN_KEY.fullmatch(key):
+        raise _Inexpressible
+    ways = []
+    for option in _options(schema, root):
+        # Without a type in the schema, a reader could not tell the text 7 from the number.
+        for kind in sorted(types_in(option) or _NOT_TEXT + ("string",) * (not option)):
+            before, after = notation.around(key, kind)
+            if kind == "string" and notation.raw_texts:
+                end = lark.plain_start(after)
+                value = lark.terminal(f"({_raw_text(option, after.strip())}) {literal(end)}")
+                after = after.removeprefix(end)
+            else:
+                value = lark.part(_of_type(option, kind, root))
+            ways.append(f"{lark.text(before)} {value} {lark.text(after)}")
+    return ways
+
+
+def _options(schema: object, root: Schema) -> list[Schema]:
+    value = ValueType(schema, root)
+    if not value.options or not value.is_exact:
+        raise _Inexpressible
+    return value.options
+
+
+def _of_type(option: Schema, kind: str, root: Schema) -> Grammar:
+    named = option.get("type", "number")
+    name = "integer" if kind == "number" and "number" not in named else kind
+    schema = {**option, "type": name}
+    if '"$ref"' not in json.dumps(schema):
+        return json_grammar(schema)
+    # References point into the tool's whole schema, which therefore moves in as a definition.
+    moved = json.dumps({"allOf": [schema], "$defs": {"tool": root}})
+    return json_grammar(json.loads(re.sub('(?<="\\$ref": "#)(?=["/])', "/$defs/tool", moved)))
+
+
+def _raw_text(option: Schema, closer: str) -> str:
+    """A regular expression for the unquoted texts that fit, and that a reader takes whole."""
+    shortest, longest = option.get("minLength", 0), option.get("maxLength", "")
+    demands = [f"/(?s:.{{{shortest},{longest}}})/"]
+    if (values := values_in(option)) is not None:
+        texts = [value for value in values if isinstance(value, str)]
+        if any(re.search(rf"{re.escape(closer)}(?!\s+\w)", text) for text in texts) or (
+            not closer.startswith("</") and any(closer in text for text in texts)
+        ):
+            raise _Inexpressible
+        demands.append(f"({' | '.join(map(literal, texts))})")
+    else:
+        demands.append(f"~({_ANY_TEXT} {literal(closer)} {_ANY_TEXT})")
+    if "format" in option:
+        if option["format"] not in NARROW_PATTERNS:
+            raise _Inexpressible
+        demands.append(_anywhere(NARROW_PATTERNS[option["format"]]))
+    if "pattern" in option:
+        demands.append(_anywhere(option["pattern"]))
+    return " & ".join(demands)
+
+
+def _anywhere(pattern: str) -> str:
+    """A schema's pattern may match anywhere in a text, while Lark's must match all of it."""
+    atoms = re.findall(r"\\.|.", pattern, re.DOTALL)
+    start, end = atoms[:1] == ["^"], atoms[-1:] == ["$"]
+    spellings = {"/": r"\/", "\n": r"\n", r"\d": "[0-9]", r"\w": "[0-9A-Za-z_]"}
+    body = "".join(spellings.get(atom, atom) for atom in atoms[start : len(atoms) - end])
+    return f"({'' if start else _ANY_TEXT} /(?:{body})/ {'' if end else _ANY_TEXT})"

@@ -1,0 +1,58 @@
+"""Builds a Lark grammar whose texts hold special tokens, and whose parts are other grammars."""
+
+import json
+import re
+
+from specdec_cli.grammar._grammars import Grammar, serialised
+from specdec_cli.grammar._vocabulary import Vocabulary, special_tokens
+
+
+class Lark:
+    """Most methods return an expression for use in later rules."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._special = special_tokens(vocabulary)
+        self._rules: dict[str, str] = {}  # From each body to its name.
+        self._parts: dict[str, Grammar] = {}
+
+    def serialised(self, start: str) -> str:
+        rules = [f"start: {start}", *(f"{name}: {body}" for body, name in self._rules.items())]
+        return serialised({"lark_grammar": "\n".join(rules)}, *self._parts.values())
+
+    def rule(self, body: str) -> str:
+        return self._rules.setdefault(body, f"rule{len(self._rules)}")
+
+    def terminal(self, body: str) -> str:
+        """A regular expression, which the lexer reads in one piece."""
+        return self._rules.setdefault(body, f"TERMINAL{len(self._rules)}")
+
+    def part(self, grammar: Grammar) -> str:
+        named = {**grammar, "name": f"part{len(self._parts)}"}
+        return f"@{self._parts.setdefault(json.dumps(grammar), named)['name']}"
+
+    def text(self, text: str) -> str:
+        """With the special tokens that it holds by their numbers."""
+        items = []
+        for token in self.specials_in(text):
+            plain, _, text = text.partition(self._vocabulary.spelling(token).decode())
+            items += [*_literals(plain), f"<[{token}]>"]
+        return " ".join([*items, *_literals(text)])
+
+    def plain_start(self, text: str) -> str:
+        """The text up to its first special token."""
+        first = [self._vocabulary.spelling(token).decode() for token in self.specials_in(text)[:1]]
+        return text.partition(first[0])[0] if first else text
+
+    def specials_in(self, text: str) -> list[int]:
+        tokens = self._vocabulary.encode(text, special=True) if text else []
+        return [token for token in tokens if token in self._special]
+
+
+def literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _literals(text: str) -> list[str]:
+    """Cut as JSON is. The lexer never goes back, so `{"name": ` in one piece would bar `{"a"`."""
+    return list(map(literal, re.findall(r'"[^"]*"|[:,] |[^"{}]+|.', text)))
