@@ -101,8 +101,9 @@ def _template_variables(assignments: list[str]) -> dict[str, object]:
         name, equals, text = assignment.partition("=")
         if not equals or not name.isidentifier():
             raise BadInput(f"--template-var takes NAME=VALUE, not {assignment!r}.")
+        word = text.strip().lower()
         try:
-            variables[name] = json.loads(text.lower() if text in ("True", "False") else text)
+            variables[name] = json.loads(word if word in ("true", "false") else text)
         except (ValueError, RecursionError):
             variables[name] = text
     return variables

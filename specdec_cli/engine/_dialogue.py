@@ -13,6 +13,7 @@ from specdec_cli.chat._thoughts import ThoughtMarkers
 from specdec_cli.chat.families._family import Family
 from specdec_cli.chat.families._table import left_open
 from specdec_cli.config._settings import Request
+from specdec_cli.decoding._stop_conditions import StopConditions
 from specdec_cli.models.gguf._header import Header
 
 _LONGEST_MARKER = 40  # In tokens, where the vocabulary has to spell it out.
@@ -71,6 +72,21 @@ class Dialogue:
             one_call=not request.parallel_tool_calls,
             stops=request.stop if request.stop_scope == "content" else (),
         )
+
+    def stop_conditions(
+        self, prompt: Sequence[int], request: Request, room: int, messages: Sequence[Message] = ()
+    ) -> StopConditions:
+        """For an answer that has `room` tokens of context left."""
+        tokenizer, limit = self._tokenizer, request.max_tokens
+        if request.stop_scope == "text" or not request.stop:
+            return StopConditions(tokenizer.spelling, tokenizer.ends, request.stop, limit, room)
+        reader = self.reader(prompt, request, messages)
+
+        def is_stopped(text: str) -> bool:
+            reader.push(text)
+            return reader.stopped_at is not None
+
+        return StopConditions(tokenizer.spelling, tokenizer.ends, (), limit, room, is_stopped)
 
     def thought_markers(self, prompt: Sequence[int]) -> ThoughtMarkers | None:
         """None if the answer to `prompt` starts with its content."""

@@ -13,6 +13,7 @@ from specdec_cli.backend._context import Context
 from specdec_cli.backend._model import LlamaModel
 from specdec_cli.backend._snapshots import with_rollback
 from specdec_cli.backend.heads._kinds import open_head
+from specdec_cli.chat._messages import Message
 from specdec_cli.config._settings import LOOKUP, Request
 from specdec_cli.decoding._protocols import Model
 from specdec_cli.decoding._records import Round
@@ -66,6 +67,7 @@ class Engine:
         *,
         predicted: Sequence[int] = (),
         cancel: Event | None = None,
+        messages: Sequence[Message] = (),
     ) -> Generator[Round, None, None]:
         """Raises `Cancelled` soon after `cancel` is set. To stop asking for rounds is safe too."""
         self.files.check_fits(len(prompt))
@@ -79,7 +81,9 @@ class Engine:
             self.target.lead(head if self._head_reads_along(prompt, request) else None)
             cached, text = self._read(prompt, request), list(prompt)
             self.target.lead(head)
-            for finished in self._rounds(self.target, prompt, request, predicted):
+            for finished in self._rounds(
+                self.target, prompt, request, predicted, messages=messages
+            ):
                 text += finished.tokens
                 yield finished if finished.index else replace(finished, cached_tokens=cached)
                 if cancel.is_set() and not finished.finish_reason:
@@ -140,11 +144,12 @@ class Engine:
         request: Request,
         predicted: Sequence[int],
         clock: Callable[[], float] = time.perf_counter,
+        messages: Sequence[Message] = (),
     ) -> Iterator[Round]:
         experience, room = self._proposers.experience(request), self.target.context.size
         proposer = functools.partial(self._proposers.make, prompt, request, room)
         return rounds_for(
-            self.files, target, prompt, request, proposer, experience, predicted, clock
+            self.files, target, prompt, request, proposer, experience, predicted, clock, messages
         )
 
     def _read(self, prompt: Sequence[int], request: Request) -> int:

@@ -37,6 +37,7 @@ class Generation:
         self.engine, self.prompt = engine, prompt
         self.request = request.changed(seed=seed_of(request))
         self.answer = engine.files.dialogue.reader(prompt, request, messages)
+        self._messages = messages
         self.stats = Statistics()
         self.rounds: list[Round] = []
         self.reasoning_tokens = 0  # Without the markers around the thought.
@@ -49,7 +50,9 @@ class Generation:
     def steps(self, cancel: Event | None = None) -> Generator[Step, None, None]:
         """Raises `Cancelled` soon after `cancel` is set; `answer` and `stats` stay readable."""
         predicted = self.engine.files.tokenizer.encode(self._prediction, special=False)
-        rounds = self.engine.generate(self.prompt, self.request, predicted=predicted, cancel=cancel)
+        rounds = self.engine.generate(
+            self.prompt, self.request, predicted=predicted, cancel=cancel, messages=self._messages
+        )
         try:
             with closing(rounds):
                 for finished in rounds:

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable, Collection, Iterator, Sequence
 
+from specdec_cli.chat._messages import Message
 from specdec_cli.config._settings import Request
 from specdec_cli.decoding import _sequence
 from specdec_cli.decoding._acceptance import Exact, rule_named
@@ -11,7 +12,6 @@ from specdec_cli.decoding._masks import Constraint, Mask, unmasked
 from specdec_cli.decoding._protocols import Model, Policy
 from specdec_cli.decoding._records import Round
 from specdec_cli.decoding._sampling import Sampler
-from specdec_cli.decoding._stop_conditions import StopConditions
 from specdec_cli.drafting._constrained import ConstrainedDrafter, SparedProposer
 from specdec_cli.drafting._experience import Experience
 from specdec_cli.drafting._fused_drafter import FusedDrafter
@@ -31,6 +31,7 @@ def rounds_for(
     experience: Experience,
     predicted: Sequence[int],
     clock: Callable[[], float],
+    messages: Sequence[Message] = (),
 ) -> Iterator[Round]:
     tokenizer = files.tokenizer
     masks = masks_for(files, prompt, request)
@@ -42,9 +43,7 @@ def rounds_for(
     draft = proposer(rule) if request.uses_draft_model else None
     policy = policy_for(request, draft, experience, tokenizer.ends, predicted, masks.guide)
     room = files.context_limit - len(prompt)
-    stopping = StopConditions(
-        tokenizer.spelling, tokenizer.ends, request.stop, request.max_tokens, room
-    )
+    stopping = files.dialogue.stop_conditions(prompt, request, room, messages)
     sequence = _sequence.Sequence(
         *(prompt, policy, rule, stopping, clock),
         mask=masks.target,

@@ -1,7 +1,6 @@
 """llama.cpp's real chat templates, and the answers that they write for a model."""
 
 import functools
-import os
 
 from specdec_cli.chat._answer import AnswerReader
 from specdec_cli.chat._layout import Layout
@@ -11,13 +10,13 @@ from tests.support.llama_cpp_source import llama_cpp_source
 # These take no conversation.
 NOT_FOR_CHAT = (
     *("MiniMaxAI-MiniMax-Music3-tts", "Zyphra-ZONOS3-Mini-tts", "google-translategemma-4b-it"),
-    *("hexgrad-Kokoro-82M-tts", "n4ze3m-tiny-voca-tts", "Qwen3-ASR"),
+    *("hexgrad-Kokoro-82M-tts", "n4ze3m-tiny-voca-tts"),
 )
 # These write no call, so the calls of a history are put into words.
 WITHOUT_CALLS = (
     *("HuggingFaceTB-SmolLM3-3B", "LFM2-8B-A1B", "LFM2.5-Instruct", "google-gemma-2-2b-it"),
     *("deepseek-ai-DeepSeek-R1-Distill-Llama-8B", "ibm-granite-granite-3.3-2B-Instruct"),
-    *("llama-cpp-rwkv-world", "microsoft-Phi-3.5-mini-instruct"),
+    *("llama-cpp-rwkv-world", "microsoft-Phi-3.5-mini-instruct", "Qwen3-ASR"),
 )
 # The tokens that end a turn. No reader sees them.
 _ENDS = (
@@ -53,7 +52,11 @@ class Template:
     def answer(self, tools, calls, **fields):
         """The markers that a reader gets, and the text in which the template makes the calls."""
         calls = [
-            {"id": f"call{n:05}", "type": "function", "function": dict(name=name, arguments=given)}
+            {
+                "id": f"call{n:05}",
+                "type": "function",
+                "function": {"name": name, "arguments": given},
+            }
             for n, (name, given) in enumerate(calls)
         ]
         turn = {"role": "assistant", "content": "", "tool_calls": calls, **fields}
@@ -71,7 +74,7 @@ class Template:
 
     def _start_of_answer(self, prompt, whole):
         """Where the history parts from the prompt, which may open or close a thought."""
-        shared = len(os.path.commonprefix([prompt, whole]))
+        shared = max(n for n in range(len(prompt) + 1) if whole.startswith(prompt[:n]))
         if self.name.startswith("CohereForAI-c4ai-command-r-plus"):  # Its prompt ends in advice.
             return whole.index("<|CHATBOT_TOKEN|>") + len("<|CHATBOT_TOKEN|>")
         inside_tag = whole.rfind("<", 0, shared) > whole.rfind(">", 0, shared)

@@ -84,8 +84,8 @@ def test_control_text_that_was_typed_stays_text(typed):
 
 
 def test_control_text_stays_text_in_variables_and_through_filters():
-    chat = Chat("{{ tools | tojson(ensure_ascii=true) }}<end>")
-    assert chat("Hi", tools=[{"<s>": "<end>"}]) == '[{"<s>": "<end>"}]<END>'
+    chat = Chat("{{ tools | tojson(ensure_ascii=true) }}<end>Hi")
+    assert chat("Hi", tools=[{"<s>": "<end>"}]) == '[{"<s>": "<end>"}]<END>Hi'
 
 
 def test_raw_skips_even_a_broken_template_and_parses_control_text():
@@ -97,8 +97,8 @@ def test_raw_skips_even_a_broken_template_and_parses_control_text():
     [
         ("{{ bos_token }}x", True, "x", "<S>x"),
         ("{{ bos_token }}x", False, "x", "<S>x"),
-        ("x", True, "x", "<S>x"),
-        ("x", False, "x", "x"),
+        ("{{ 'x' }}", True, "x", "<S>x"),
+        ("{{ 'x' }}", False, "x", "x"),
         (None, True, "x", "<S>x"),
         (None, True, "<s>x", "<S>x"),
     ],

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from specdec_cli._errors import BadInput
 from specdec_cli.chat._layout import Layout
 from specdec_cli.chat._messages import parse_messages
 from specdec_cli.chat._tools import parse_tools
@@ -123,7 +124,7 @@ def test_what_cannot_be_kept_is_named_but_not_quoted():
 
 def test_null_and_empty_fields_are_absent():
     dumped = say("assistant", "Nile", refusal=None, annotations=[], tool_calls=None)
-    text, _ = lay_out(template("{{ m | list | tojson }}"), "Hi", dumped, "More")
+    text, _ = lay_out(template("{{ m | list | tojson }}{{ m.content }}"), "Hi", dumped, "More")
     assert text.count(json.dumps(["role", "content"])) == 3
 
 
@@ -199,3 +200,29 @@ def test_an_empty_answer_is_left_out_only_where_the_template_refuses_it(others):
     assert lay_out(template(), *messages) == ("[user:One][assistant:][user:Two]>", [])
     text, (notice,) = lay_out(template(refuses("not m.content") + "{{ m.content }}"), *messages)
     assert (text, "no empty answer" in notice) == ("[user:One][user:Two]>", True)
+
+
+@pytest.mark.parametrize("name", ["chatml", "ChatML\n"])
+def test_the_name_chatml_stands_for_that_template(name):
+    assert lay_out(name, "Hi") == ("<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n", [])
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("llama3", "only the name 'llama3'"),
+        ("mistral-v7", "only the name"),
+        ("{{ 'Hello' }}", "leaves out the user's last message"),
+        (template(only="loop.first"), "leaves out the user's last message"),
+    ],
+)
+def test_a_prompt_that_lost_the_question_is_refused(source, cause):
+    with pytest.raises(BadInput, match=cause):
+        lay_out(source, "One", say("assistant", "Yes"), "Two")
+
+
+def test_tools_and_calls_in_words_take_the_form_of_the_family():
+    source = template(only="m.role != 'tool'", before="{# <|tool_call|> #}")
+    text, _ = lay_out(source, *history(), tools=TOOLS)
+    assert '<|tool_call|>[{"name": "FUNCTION", ' in text
+    assert '[assistant:<|tool_call|>[{"name": "tide", "arguments": {"port": "Dover"}}]]' in text

@@ -68,9 +68,14 @@ def _steps(pattern: str) -> tuple[tuple[str, str], ...]:
     def steps() -> Iterator[tuple[str, str]]:
         done = 0
         for field in _FIELD.finditer(pattern):
-            yield from (("text", word) for word in pattern[done : field.start()].split())
+            yield from (("text", word) for word in _split(pattern[done : field.start()]))
             yield field[1] or field[2], field[3] or ""
             done = field.end()
-        yield from (("text", word) for word in pattern[done:].split())
+        yield from (("text", word) for word in _split(pattern[done:]))
 
     return tuple(steps())
+
+
+def _split(text: str) -> list[str]:
+    """Into the pieces between which a model may put white space."""
+    return text.replace("><", "> <").split()
