@@ -1,4 +1,4 @@
-"""What makes a guess right. Each rule also says how a draft model must guess under it."""
+"""The acceptance rules. Each also says how a draft model must guess under it."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -19,7 +19,7 @@ _DRAFT_TOP_K = 1024  # A guess need not be exact, and the unlikely tokens are th
 
 class Proposal(NamedTuple):
     token: int
-    certainty: float  # The draft's own view: the token's share in the softmax of all scores.
+    certainty: float  # The draft's own probability for the token, with the noise added.
     drawn_from: Distribution | None = None
 
 

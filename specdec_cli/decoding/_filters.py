@@ -17,13 +17,13 @@ class Filters:
     min_p: float
 
     def apply(self, row: Row) -> tuple[Tokens, Floats]:
-        """The tokens that are kept, and their weights."""
+        """Return the tokens that are kept, and their weights."""
         kept = self.apply_quickly(row) or self._among(row, row.counted)
         assert kept
         return kept
 
     def apply_quickly(self, row: Row) -> tuple[Tokens, Floats] | None:
-        """None if that would take weighing most of a large vocabulary."""
+        """Return the same, or None if that would mean weighing most of a large vocabulary."""
         if self.top_k:
             return self._among(row, row.above(row.floor_of_top(self.top_k)))
         if self.min_p and self.top_p == 1:
@@ -38,7 +38,7 @@ class Filters:
         return self._among(row, head, rest=row.rough_weight(row.counted ^ head))
 
     def keeps(self, row: Row, token: int) -> bool | None:
-        """Whether top-p keeps a token. None if it lies too near the edge to tell so roughly."""
+        """Return whether top-p keeps a token, or None if float32 is too coarse to tell."""
         if self.top_p == 1:
             return True
         logit, goal = float(row.logits[token]), self.top_p * row.rough_total
@@ -48,7 +48,7 @@ class Filters:
         return False if ahead > goal * (1 + 2 * ROUNDING) else None
 
     def _among(self, row: Row, head: Flags, rest: float = 0.0) -> tuple[Tokens, Floats] | None:
-        """None if the `rest`, the rough weight of the lighter tokens, leaves the result open."""
+        """Filter `head`. Return None if `rest`, the others' weight, is too rough to settle it."""
         tokens = np.flatnonzero(head)
         weights = row.weights(tokens)
         kept = weights >= self.min_p

@@ -17,7 +17,7 @@ class Forced(NamedTuple):
 
 
 class Constraint(Protocol):
-    """Each method may be asked about any history, in any order."""
+    """Restricts the next token. Each method may be asked about any history, in any order."""
 
     def mask(self, logits: Logits, history: Sequence[int]) -> Logits: ...
 

@@ -6,9 +6,9 @@ It is SplitMix64. Changing it would change every seeded output.
 import numpy as np
 from numpy.typing import NDArray
 
-# One token in this many is lucky. The noise of every other is under 1 - 1 / LUCK.
-LUCK = 256
-_LUCKY_BITS = np.uint64(2**64 - 2**64 // LUCK)
+# One token in this many has high noise. That of every other is under 1 - 1 / HIGH_NOISE_ODDS.
+HIGH_NOISE_ODDS = 256
+_HIGH_BITS = np.uint64(2**64 - 2**64 // HIGH_NOISE_ODDS)
 _WORD = 2**64 - 1
 _GOLDEN = 0x9E3779B97F4A7C15
 _MIX_STEPS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
@@ -22,23 +22,26 @@ def key_of(seed: int, position: int, stream: int) -> int:
 
 
 def uniform(tokens: NDArray[np.intp], key: int) -> NDArray[np.float64]:
-    """In (0, 1)."""
+    """Return each token's noise, which lies between 0 and 1."""
     bits = _bits(tokens, key)
     bits ^= bits >> _LAST_SHIFT
     return ((bits >> 12).astype(np.float64) + 0.5) / 2.0**52
 
 
-def lucky(among: NDArray[np.bool_], key: int) -> NDArray[np.bool_]:
-    """Which of these tokens are. Only the top bits count, and the last shift leaves those."""
+def is_high(among: NDArray[np.bool_], key: int) -> NDArray[np.bool_]:
+    """Flag the tokens of `among` whose noise is high.
+
+    Only the top bits decide that, so the last shift, which leaves them alone, is skipped.
+    """
     size = len(among)
     found = np.zeros(size, np.bool_)
     if np.count_nonzero(among) < size // 4:
         tokens = np.flatnonzero(among)
-        found[tokens[_bits(tokens, key) >= _LUCKY_BITS]] = True
+        found[tokens[_bits(tokens, key) >= _HIGH_BITS]] = True
         return found
     for start in range(0, size, _CHUNK):
         bits = _stirred(_CHUNK_STEPS[: size - start] + (start * _GOLDEN + key & _WORD))
-        np.greater_equal(bits, _LUCKY_BITS, out=found[start : start + _CHUNK])
+        np.greater_equal(bits, _HIGH_BITS, out=found[start : start + _CHUNK])
     return found & among
 
 

@@ -32,7 +32,7 @@ class Rejection:
 
 @dataclass(frozen=True, slots=True)
 class Round:
-    """Round 0 reads the prompt and gives the first token; it has no guesses."""
+    """Round 0 is the prefill, which gives the first token; it has no guesses."""
 
     index: int
     position: int  # How many tokens, the prompt's included, came before this round's.
@@ -46,7 +46,7 @@ class Round:
     verify_seconds: float
     elapsed: float  # From the start of round 0 to the end of this round.
     finish_reason: FinishReason | None
-    cached_tokens: int = 0  # In round 0, the prompt's tokens that were not read again.
+    cached_tokens: int = 0  # In round 0, the prompt's tokens that were in the KV cache.
     logprobs: tuple[Logprobs, ...] = ()  # For each token, if they were asked for.
 
     @property

@@ -18,7 +18,7 @@ _COLUMNS = 2048
 
 
 class Row:
-    """The best token weighs 1. Tokens under a billionth of that do not count."""
+    """A token's weight is its probability over the likeliest's. Under a billionth counts as 0."""
 
     def __init__(self, logits: Logits, temperature: float) -> None:
         self.logits = logits
@@ -34,11 +34,11 @@ class Row:
 
     @functools.cached_property
     def worth_sifting(self) -> bool:
-        """Whether many tokens count, at a temperature that float32 can work with."""
+        """Return whether many tokens count, at a temperature that float32 can work with."""
         return 1e-3 < self._temperature < 1e3 and int(np.count_nonzero(self.counted)) > _FEW
 
     def above(self, floor: float) -> Flags:
-        """The tokens that count and reach the logit `floor`, or might after rounding."""
+        """Flag the tokens that count and reach the logit `floor`, or might after rounding."""
         return self.logits >= max(floor - self.margin(floor), self._lowest)
 
     def margin(self, logit: float) -> float:
@@ -51,7 +51,7 @@ class Row:
         return float(self._best) + self._temperature * math.log(min(weight, 1.0))
 
     def floor_of_top(self, count: int) -> float:
-        """A logit that at least `count` tokens reach."""
+        """Return a logit that at least `count` tokens reach."""
         if len(self.logits) <= max(_FEW, count):
             return -math.inf
         tops = _column_tops(self.logits, max(_COLUMNS, 4 * count))
@@ -62,7 +62,7 @@ class Row:
         return np.exp(gaps / self._temperature)
 
     def rough_weight(self, chosen: Flags) -> float:
-        """Of those tokens together, to within `ROUNDING` of itself."""
+        """Return the total weight of the chosen tokens, with a relative error under `ROUNDING`."""
         if np.count_nonzero(chosen) < len(chosen) // 8:
             return float(self._roughly(self.logits[np.flatnonzero(chosen)]).sum())
         return float((self._rough_weights * chosen).sum())
@@ -84,7 +84,7 @@ class Row:
 
 
 def leader_and_share(logits: Logits) -> tuple[int, float]:
-    """A best token, and its share of a softmax that lacks most of the unlikeliest. One pass."""
+    """Return the likeliest token and an estimate of its probability, in one pass."""
     tops = _column_tops(logits, _COLUMNS)
     place = int(tops.argmax())
     share = 1 / float(np.exp(tops - tops[place]).sum())
@@ -96,7 +96,7 @@ def leader_and_share(logits: Logits) -> tuple[int, float]:
 
 
 def _column_tops(logits: Logits, columns: int) -> Logits:
-    """Written in rows, each column's best logit, then the odd ones. Few likely tokens are lost."""
+    """Fold the logits into `columns` columns; return each one's maximum, then those left over."""
     whole = len(logits) - len(logits) % columns
     if not whole:
         return logits

@@ -39,7 +39,7 @@ class Sampler:
     answer_start: int = 0  # Those two penalties count the history's tokens from here on.
 
     def pick(self, logits: Logits, history: Sequence[int]) -> int:
-        """The token that follows `history`."""
+        """Return the token that follows `history`."""
         if self.temperature == 0:
             return int(self.penalised(logits, history).argmax())
         row = Row(self.penalised(logits, history), self.temperature)
@@ -55,7 +55,7 @@ class Sampler:
     def scores(
         self, logits: Logits, history: Sequence[int], stream: int = 0
     ) -> tuple[Distribution, Floats]:
-        """The distribution, and its tokens' scores on the scale of logits. The highest wins."""
+        """Return the distribution and its tokens' scores, as logits. The highest wins."""
         distribution = self.distribution(logits, history)
         if self.temperature == 0:
             return distribution, np.log(distribution.probabilities)
@@ -63,7 +63,7 @@ class Sampler:
         return distribution, self.temperature * np.log(race)
 
     def distribution(self, logits: Logits, history: Sequence[int]) -> Distribution:
-        """After penalty, temperature and filters; at temperature 0, the unfiltered softmax."""
+        """Apply penalties, temperature and filters. Temperature 0 gives the whole softmax."""
         row = Row(self.penalised(logits, history), self.temperature or 1.0)
         if self.temperature == 0:
             tokens = np.flatnonzero(row.counted)
@@ -76,21 +76,25 @@ class Sampler:
         return _noise.uniform(tokens, _noise.key_of(self.seed, position, stream))
 
     def _race(self, distribution: Distribution, position: int, stream: int) -> Floats:
-        """Gumbel-max, without its logarithm: the largest of these is a fair draw."""
+        """Return Gumbel-max's scores without their logarithm. The largest is a fair draw."""
         noise = self.uniform(distribution.tokens, position, stream)
         return distribution.probabilities / -np.log(noise)
 
     def _pick_among_many(self, row: Row, position: int) -> int | None:
-        """Race only the lucky tokens and those that need little luck, then filter the winner."""
+        """Return Gumbel-max's winner without scoring every token, or None if top-p is unclear.
+
+        Only a token with high noise, or one that is likely enough without it, can win.
+        """
         if self.min_p:
             return None
-        lucky = _noise.lucky(row.counted, _noise.key_of(self.seed, position, 0))
-        lucky[row.leader] = True
+        noisy = _noise.is_high(row.counted, _noise.key_of(self.seed, position, 0))
+        noisy[row.leader] = True
         running = row.counted
         while True:
-            tokens = np.flatnonzero(running & lucky)
+            tokens = np.flatnonzero(running & noisy)
             bar = self._race(Distribution(tokens, row.weights(tokens)), position, 0).max()
-            tokens = np.flatnonzero(running & (lucky | row.above(row.logit_of(bar / _noise.LUCK))))
+            likely = row.above(row.logit_of(bar / _noise.HIGH_NOISE_ODDS))
+            tokens = np.flatnonzero(running & (noisy | likely))
             winner = self.draw(Distribution(tokens, row.weights(tokens)), position)
             kept = self._filters.keeps(row, winner)
             if kept is not False:

@@ -7,13 +7,13 @@ import numpy as np
 from specdec_cli.decoding._costs import CostCurve, Costs
 from specdec_cli.decoding._records import Round
 
-# How firmly the calibrated steepness is held: (a call's noise / the steepness's error) squared.
-_FAITH_IN_STEEPNESS = (0.1 / 0.3) ** 2
+# The weight of the calibrated slope: (a call's noise / the slope's error) squared.
+_PRIOR_WEIGHT = (0.1 / 0.3) ** 2
 _STALL = 0.3  # In log seconds. Beyond this, a call says no more about the curve's shape.
 
 
 def estimated_speedup(costs: Costs, rounds: Iterable[Round]) -> float | None:
-    """Plain decoding's time for these tokens over the rounds' own. None without a decoded token.
+    """Return plain decoding's time for these tokens over the rounds' own, if any were decoded.
 
     The seconds all come from the answer's own calls, so a machine that has changed speed since
     calibration gives the same ratio. `costs` only say what share of a call one token would take.
@@ -30,7 +30,7 @@ def estimated_speedup(costs: Costs, rounds: Iterable[Round]) -> float | None:
         spent += each.draft_seconds + each.verify_seconds
         verifying += each.verify_seconds
         tokens.append(len(each.tokens))
-        # The last round's record leaves out the guesses after the end, so its width is not known.
+        # The last round leaves out the guesses after the end, so its batch size is unknown.
         if each.verify_seconds > 0 and (each.finish_reason in (None, "length") or not calls):
             calibrated = curve.seconds(len(each.guesses) + 1, each.position) + replay
             calls.append((each.verify_seconds, calibrated, single))
@@ -39,11 +39,11 @@ def estimated_speedup(costs: Costs, rounds: Iterable[Round]) -> float | None:
     if not calls:
         return None
     measured, expected, singles = np.array(calls).T
-    # Arithmetic and memory slow down apart, so wide calls may have drifted more than narrow ones.
+    # Arithmetic and memory slow down apart, so large batches may have drifted more than small.
     width, drift = np.log(expected / singles), np.log(measured / expected)
     spread = width - width.mean()
     surprise = (drift - np.median(drift)).clip(-_STALL, _STALL)
-    steepening = spread @ surprise / (spread @ spread + _FAITH_IN_STEEPNESS)
+    steepening = spread @ surprise / (spread @ spread + _PRIOR_WEIGHT)
     level = measured.sum() / (expected * np.exp(steepening * width)).sum()
     # Whatever a noisy calibration says, one token costs no more than the average call did.
     return float(min(level * plain, verifying * np.mean(tokens)) / spent)

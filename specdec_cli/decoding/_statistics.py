@@ -1,4 +1,4 @@
-"""The totals of one generation, folded from its rounds."""
+"""The statistics of one generation, added up from its rounds."""
 
 from collections import defaultdict
 from collections.abc import Iterable
