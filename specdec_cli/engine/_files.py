@@ -52,11 +52,14 @@ class ModelFiles:
         """The drafts and heads that have files of their own."""
         return [file for key, file in (self.drafts | self.heads).items() if key != OWN_HEAD]
 
-    def fit_to_memory(self, room: int) -> None:
-        """Settle the placements, once it is known how long a text the caches must hold."""
+    def fit_to_memory(self, room: int, *, plain_attention: bool = False) -> bool:
+        """Settles the placements. Returns whether the target's assumes flash attention."""
         fitter, drafts = Fitter(self.options, room, self.reporter), self.beside_target
-        self.placement = fitter.target(self.target, self._offered[0], drafts)
+        self.placement = fitter.target(
+            self.target, self._offered[0], drafts, plain_attention=plain_attention
+        )
         self.draft_placement = fitter.drafts(drafts, self._offered[1])
+        return fitter.assumed_flash_attention
 
     def encode(self, messages: Sequence[Message], request: Request) -> list[int]:
         return self.dialogue.encode(messages, request)

@@ -24,10 +24,16 @@ class Loaded:
 class Models:
     def __init__(self, files: ModelFiles, room: int = 0) -> None:
         self.files = files
-        files.fit_to_memory(room)
+        assumed_flash = files.fit_to_memory(room)
         with ExitStack() as stack:
             self.heads: dict[Sources, Loaded] = {}  # Without those that turned out unusable.
             self._load_target(stack)
+            if assumed_flash and _kernels.BY_NAME[self.kernels].flash_attention is False:
+                files.fit_to_memory(room, plain_attention=True)
+                if files.placement != self.target.weights.placement:
+                    stack.close()
+                    self.heads.clear()
+                    self._load_target(stack)
             for name, file in files.heads.items():
                 if name != OWN_HEAD:
                     weights = self._weights(file, files.draft_placement, stack, with_head=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from specdec_cli._reporter import SilentReporter
-from specdec_cli.backend import _library
+from specdec_cli.backend import _kernels, _library
 from specdec_cli.backend._weights import Weights
 from specdec_cli.backend.placement import _devices
 from specdec_cli.backend.placement._devices import Device, Placement
@@ -246,3 +246,20 @@ def test_a_model_larger_than_the_gpu_runs(tmp_path, monkeypatch):
         layers = generate.files.placement.layers
     assert 0 < layers < 3
     assert f"--gpu-layers {layers}" in reporter.notices[0]
+
+
+def test_where_only_plain_attention_is_exact_its_buffer_is_counted_from_then_on(
+    tmp_path, monkeypatch
+):
+    model = write_tiny_model(tmp_path / "m.gguf", quant="Q8_0")
+    flash, plain = (footprint(read_header(model), 8192, flash_attention=on) for on in (True, False))
+    monkeypatch.setattr(_placement, "_LARGEST_SHARE", 0)
+    monkeypatch.setattr(_kernels, "preference", lambda on_cpu: [(_kernels.PADDED, 16)])
+    plug_in(monkeypatch, stand_in_gpu(free=plain.total() - 1))
+    assert flash.total() < plain.total() - 1
+    for first_run in (True, False):
+        reporter = SilentReporter()
+        with loaded(model, threads=1, max_tokens=9, reporter=reporter) as generate:
+            assert len(generate("Hello").tokens) == 9
+            assert 0 < generate.models.target.weights.placement.layers < 3
+        assert any(" moves from " in notice for notice in reporter.notices) == first_run
