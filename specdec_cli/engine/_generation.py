@@ -88,7 +88,8 @@ class Generation:
         for text, released in zip(finished.texts, parts, strict=True):
             if any(part.kind == "reasoning" for part in released):
                 # Padding or a marker may release what was held, and is no thought itself.
-                is_thought = released[-1].kind == "reasoning" and text[-1:] != "\n"
+                is_padding = text.lstrip("\N{REPLACEMENT CHARACTER}") == "\n"
+                is_thought = released[-1].kind == "reasoning" and not is_padding
                 self.reasoning_tokens += self._undecided + is_thought
                 self._undecided = int(not is_thought)
             else:

@@ -6,6 +6,7 @@ from operator import eq
 from typing import NamedTuple
 
 from specdec_cli._errors import BadInput
+from specdec_cli.chat._thoughts import THINK
 from specdec_cli.config._settings import Request
 from specdec_cli.decoding._masks import Constraint, Mask, mask_of
 from specdec_cli.decoding._thought_budget import ThoughtBudget, ThoughtForm
@@ -24,7 +25,8 @@ def masks_for(files: ModelFiles, prompt: Sequence[int], request: Request) -> Mas
     matcher = matcher_for(files, prompt, request)
     constraint: Constraint | None = matcher
     guide: Constraint | None = matcher.for_drafting() if matcher and request.speculates else None
-    if (budget := request.reasoning_budget) is not None and (form := _thought_form(files, prompt)):
+    if (budget := request.reasoning_budget) is not None:
+        form = _thought_form(files, prompt)
         constraint = ThoughtBudget(form, budget, len(prompt), constraint)
         guide = ThoughtBudget(form, budget, len(prompt), guide) if request.speculates else None
     suppressed, bias = _suppressed_by(files), request.logit_bias
@@ -46,10 +48,9 @@ def _suppressed_by(files: ModelFiles) -> list[int]:
     return [token for token in listed if 0 <= token < files.tokenizer.size]
 
 
-def _thought_form(files: ModelFiles, prompt: Sequence[int]) -> ThoughtForm | None:
-    """Return None if the answer to `prompt` cannot start with a thought."""
-    if (markers := files.dialogue.thought_markers(prompt)) is None:
-        return None
+def _thought_form(files: ModelFiles, prompt: Sequence[int]) -> ThoughtForm:
+    # A tuned model may write the commonest markers though its template knows of none.
+    markers = files.dialogue.thought_markers(prompt) or THINK
 
     def tokens(text: str) -> tuple[int, ...]:
         # After a first piece, SentencePiece puts no space before the text.
@@ -61,7 +62,7 @@ def _thought_form(files: ModelFiles, prompt: Sequence[int]) -> ThoughtForm | Non
         opening = opening[: shared + 1]
     return ThoughtForm(
         files.tokenizer.spelling,
-        open=b"" if markers.opened else markers.open.encode(),
+        open=b"" if markers.opened else markers.open.lstrip().encode(),
         close=markers.close.encode(),
         padding_tokens=tokens(markers.padding),
         close_tokens=closing,

@@ -134,7 +134,7 @@ def test_what_cannot_be_edited_is_refused_by_its_cause(tmp_path):
 
 @pytest.fixture(scope="module")
 def editor(tmp_path_factory):
-    pieces = ["A typo.", "\n</think>\n\n", "```text\n", "The cat\n", "sat.\n", "```\n"]
+    pieces = ["A typo", ".\n", "</think>\n\n", "```text\n", "The cat\n", "sat.\n", "```\n"]
     model = write_fixed_answer(tmp_path_factory.mktemp("m") / "m.gguf", THINKING_QWEN, pieces)
     return "Fix the typo.", "-m", model, "-t", 1
 
@@ -146,6 +146,7 @@ def test_it_prints_a_diff_and_writes_only_when_told(specdec, editor, tmp_path):
     assert path.read_bytes() == b"Teh cat\r\nsat.\r\n"
     result = specdec.json("edit", "a.txt", *editor, "--write", cwd=tmp_path)
     assert (result["diff"], result["written"], result["reasoning"]) == (diff, True, "A typo.")
+    assert result["stats"]["reasoning_tokens"] == 2
     assert path.read_bytes() == b"The cat\r\nsat.\r\n"
 
 
