@@ -36,6 +36,7 @@ class Profile:
     shipped: bool
     download_bytes: int | None
     values: dict[str, object]  # only the settings that the file sets
+    named_files: dict[str, Path]  # those that a schema or grammar was read from, by key
 
 
 def read_profile(path: Path, *, shipped: bool = False) -> Profile:
@@ -55,6 +56,7 @@ def read_profile(path: Path, *, shipped: bool = False) -> Profile:
         shipped=shipped,
         download_bytes=entries.download_bytes(),
         values=entries.settings(),
+        named_files=entries.named_files(),
     )
 
 
@@ -69,14 +71,21 @@ def anchored_sources(key: str, sources: tuple[str, ...], base: Path) -> tuple[st
     return tuple(anchored(source, base) for source in sources)
 
 
+def _names_file(key: str, value: Any) -> bool:
+    """Return whether a `json_schema` or `grammar` names a file, as their flags may."""
+    if not isinstance(value, str) or not value.strip():
+        return False
+    is_schema_file = key == "json_schema" and not value.lstrip().startswith(("{", "["))
+    return is_schema_file or (key == "grammar" and not _RULE.search(value))
+
+
 def _as_setting(key: str, value: Any, base: Path) -> Any:
-    """Like their flags, `json_schema` and `grammar` may name a file."""
+    file = path_from(value, base) if _names_file(key, value) else None
     match key, value:
         case "json_schema", str(text):
-            is_json = text.lstrip().startswith(("{", "[")) or not text.strip()
-            return read_json_schema(text if is_json else str(path_from(text, base)))
-        case "grammar", str(text) if text and not _RULE.search(text):
-            return read_grammar(path_from(text, base))
+            return read_json_schema(str(file or text))
+        case "grammar", str() if file:
+            return read_grammar(file)
         case "tools", [*tools]:
             return parse_tools(tools, "the list")
         case "tool_choice", str() | dict():
@@ -124,6 +133,10 @@ class _Entries:
             return None if size is None else int(TypeAdapter(ByteSize).validate_python(size))
         except (ValidationError, OverflowError):
             raise self._error("download_size", "should be a size, such as 2.5 GB") from None
+
+    def named_files(self) -> dict[str, Path]:
+        named = {key: value for key, value in self._values.items() if _names_file(key, value)}
+        return {key: path_from(value, self._path.parent) for key, value in named.items()}
 
     def settings(self) -> dict[str, object]:
         given = {key: value for key, value in self._values.items() if key in _SETTINGS}

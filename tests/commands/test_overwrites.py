@@ -24,7 +24,8 @@ def files(tmp_path, monkeypatch):
     for name in ("in.json", "m.gguf", "d.gguf", *SHARDS, "folder/config.json", profile):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text('"Precious"\n')
-    Path("p.yaml").write_text("target: m.gguf\ndraft: d.gguf\n")
+    Path("p.yaml").write_text("target: m.gguf\ndraft: d.gguf\njson_schema: shape.json\n")
+    Path("shape.json").write_text("{}")
     Path("unnamed.gguf").write_bytes(b"GGUF\3\0\0\0")
     Path("soft.json").symlink_to("in.json")
     Path("hard.json").hardlink_to("in.json")
@@ -45,6 +46,7 @@ def files(tmp_path, monkeypatch):
         ("chat --grammar in.json --session in.json", "the grammar"),
         ("generate Hi --profile p.yaml --trace p.yaml", "the profile"),
         ("generate Hi --profile p.yaml --trace d.gguf", "the model's file"),
+        ("bench --profile p.yaml --export shape.json", "the profile's json_schema"),
         ("generate Hi -m m.gguf --trace m.gguf", "the model's file"),
         ("generate Hi -m m.gguf -md d.gguf --trace d.gguf", "the model's file"),
         (f"generate Hi -m {SHARDS[0]} --trace {SHARDS[1]}", "the model's file"),

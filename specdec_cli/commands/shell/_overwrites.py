@@ -101,6 +101,8 @@ def _model_inputs(values: Mapping[str, Any]) -> Iterator[_File]:
         # `tune --profile mine --save mine` carries the profile's settings over.
         if not (values.get("save") and profile_path_for(values["save"]) == profile.path):
             yield _at(f"the profile {profile.path}", profile.path)
+        for key, path in profile.named_files.items():
+            yield _at(f"the profile's {key} {path}", path)
         settings = Settings.partial(profile.values)
         targets, drafts = targets or [*settings.target], drafts or [*settings.draft]
     for source in [*targets, *(each for each in drafts if each.lower() not in DRAFT_KEYWORDS)]:
