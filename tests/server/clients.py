@@ -1,4 +1,4 @@
-"""The real `openai` client, and plain HTTP for what it would never send."""
+"""The real `openai` and `anthropic` clients, and plain HTTP for what they would never send."""
 
 import http.client
 import json
@@ -6,7 +6,9 @@ import socket
 import time
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 
+import anthropic
 import openai
 
 PATIENCE = 120  # Only a guard against hanging.
@@ -30,6 +32,16 @@ def joined(chunks, field="content"):
     return "".join(getattr(delta, field, None) or "" for delta in deltas)
 
 
+def prompt_of(generation):
+    return b"".join(map(generation.engine.files.tokenizer.spelling, generation.prompt)).decode()
+
+
+def check_types(*replies):
+    """The clients build their objects without checking them."""
+    for reply in replies:
+        type(reply).model_validate(reply.to_dict())
+
+
 @dataclass
 class Answer:
     status: int
@@ -45,6 +57,11 @@ class Answer:
         return json.loads(self.text)
 
     @property
+    def events(self):
+        lines = self.text.splitlines()
+        return [json.loads(line[6:]) for line in lines if line.startswith("data: {")]
+
+    @property
     def error(self):
         assert self.headers["content-type"] == "application/json"
         error = self.json["error"]
@@ -54,7 +71,7 @@ class Answer:
 
 class Client:
     def __init__(self, port, key="unused"):
-        self.port, self.url = port, f"http://127.0.0.1:{port}"
+        self.port, self.url, self._key = port, f"http://127.0.0.1:{port}", key
         self.openai = openai.OpenAI(
             base_url=f"{self.url}/v1",
             api_key=key,
@@ -63,11 +80,23 @@ class Client:
             http_client=openai.DefaultHttpxClient(trust_env=False),
         )
 
+    @cached_property
+    def anthropic(self):
+        return anthropic.Anthropic(
+            base_url=self.url,
+            api_key=self._key,
+            max_retries=0,
+            timeout=PATIENCE,
+            http_client=anthropic.DefaultHttpxClient(trust_env=False),
+        )
+
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
         self.openai.close()
+        if "anthropic" in vars(self):
+            self.anthropic.close()
 
     def chat(self, messages, extra=None, **fields):
         messages = said(messages) if isinstance(messages, str) else messages

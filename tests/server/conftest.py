@@ -6,11 +6,13 @@ from unittest import mock
 import pytest
 
 from specdec_cli.config._settings import Settings
+from specdec_cli.engine._batch import Batch
 from specdec_cli.server._access import Access
 from specdec_cli.server._listener import listen
 from specdec_cli.server._log import Log
 from specdec_cli.server._serving import open_server
 from tests.server.clients import PATIENCE, Client
+from tests.server.fixed_answers import THINKING_QWEN, THINKS_AND_CALLS, write_fixed_answer
 from tests.support.tiny_models import write_tiny_model
 
 
@@ -54,3 +56,38 @@ def serving(home):
             yield client
 
     return start
+
+
+@pytest.fixture(scope="session")
+def agent(serving, tmp_path_factory):
+    """A server whose model thinks, says a few words, and then calls a tool twice."""
+    path = tmp_path_factory.mktemp("agent") / "agent.gguf"
+    with serving(write_fixed_answer(path, THINKING_QWEN, THINKS_AND_CALLS)) as client:
+        yield client
+
+
+@pytest.fixture
+def generations(monkeypatch):
+    """The generations that the test's requests have begun."""
+    seen, add = [], Batch.add
+
+    def watched(batch, generation, *arguments, **options):
+        seen.append(generation)
+        add(batch, generation, *arguments, **options)
+
+    monkeypatch.setattr(Batch, "add", watched)
+    return seen
+
+
+@pytest.fixture
+def failing(monkeypatch):
+    """Every answer fails after its first round."""
+    step = Batch.step
+
+    def step_and_fail(batch):
+        outcomes = step(batch)
+        if any(outcome.round.index for _, outcome in outcomes):
+            raise MemoryError
+        return outcomes
+
+    monkeypatch.setattr(Batch, "step", step_and_fail)

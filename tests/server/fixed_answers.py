@@ -27,13 +27,21 @@ LLAMA_3 = (
     "{% endfor %}<|eot_id|>{% endfor %}"
     "{% if add_generation_prompt %}<|start_header_id|>assistant<|end_header_id|>\n\n{% endif %}"
 )
+THINKS_AND_CALLS = [
+    *("Two", " towns", ".\n", "</think>", "\n\n", "Looking", " now.\n<tool"),
+    '_call>\n{"name": "weather", "arguments": {"ci',
+    'ty": "Os',
+    'lo"}}\n</tool_call>',
+    '\n<tool_call>\n{"name": "weather", "arguments": {"city": "Köln"}}\n</tool_call>',
+]
 
 
-def write_fixed_answer(path, template, pieces):
+def write_fixed_answer(path, template, pieces, more_controls=()):
     """Each piece is a token that calls for the next. Any other token calls for the first."""
     is_llama = template == LLAMA_3
     controls = ["<|eot_id|>", "<|start_header_id|>", "<|end_header_id|>"]
     controls = controls if is_llama else ["<|im_end|>", "<|im_start|>"]
+    controls += more_controls
     alphabet = byte_tokens()
     spelled = ["".join(alphabet[byte] for byte in piece.encode()) for piece in pieces]
     tokens = [*alphabet, *controls, "he", *spelled]

@@ -1,3 +1,4 @@
+import anthropic
 import openai
 import pytest
 
@@ -5,7 +6,7 @@ from specdec_cli._errors import BadInput, EnvironmentFailure
 from specdec_cli.server._access import Access, host_named, origin_named
 from specdec_cli.server._listener import answering, listen
 from specdec_cli.server._log import Log
-from specdec_cli.server._routes import Routes
+from specdec_cli.server._routes import _APIS, Routes
 from tests.server.clients import Client, said
 
 HI = {"messages": said("Hi"), "max_tokens": 1}
@@ -83,6 +84,28 @@ def test_only_the_key_opens_anything_but_health(keyed):
     assert keyed.ask(HI, Authorization="Bearer sésame").status == 401
     paths = ("/health", "/v1/models", "/models", "/props", "/v1/models/health")
     assert [keyed.get(path).status for path in paths] == [200, 401, 401, 401, 401]
+
+
+def test_anthropics_client_sends_the_key_in_its_own_way(keyed):
+    with Client(keyed.port, "sesame") as right, Client(keyed.port, "sesam") as wrong:
+        assert right.anthropic.messages.create(model="any", **HI).usage.output_tokens == 1
+        with pytest.raises(anthropic.AuthenticationError) as refused:
+            wrong.anthropic.messages.create(model="any", **HI)
+    assert refused.value.body["error"]["type"] == "authentication_error"
+    assert keyed.ask(HI, X_Api_Key="sesame", Authorization="Bearer other").status == 200
+
+
+@pytest.mark.parametrize("path", [f"/v1{path}" for path in _APIS])
+def test_the_rules_hold_on_every_route(keyed, path):
+    answers = [
+        keyed.ask(HI, path),
+        keyed.ask(HI, path, Host="other.example", **KEY),
+        keyed.ask(HI, path, Origin=OTHER_PAGE, **KEY),
+        keyed.ask(b"[" * 100, path, **KEY),
+        keyed.ask(HI, path, Content_Encoding="gzip", **KEY),
+    ]
+    assert [each.status for each in answers] == [401, 403, 403, 400, 415]
+    assert {each.json.get("type") for each in answers} == {"error" if "messages" in path else None}
 
 
 def test_until_the_model_has_loaded_clients_are_told_to_come_back():

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import takewhile
 
 import openai
 import pytest
@@ -103,6 +104,14 @@ def test_a_stream_that_waits_is_kept_alive(server, runs, monkeypatch):
         assert any(line.startswith(b":") for line in lines)
     with closing(waiting):
         assert lines.read().endswith(b"data: [DONE]\n\n")
+
+
+def test_a_stream_whose_rounds_show_nothing_is_kept_alive_too(server, runs, monkeypatch):
+    monkeypatch.setattr(_exchange, "PING_SECONDS", 0.2)
+    blanks = {"logit_bias": {"32": 100}}  # Blanks are held back until a word comes.
+    with closing(server.send({**ENDLESS, **blanks, "stream": True}, "/v1/messages")) as it:
+        before_ping = list(takewhile(b"event: ping\n".__ne__, it.getresponse()))
+    assert b"text_delta" not in b"".join(before_ping) and runs[0]["rounds"]
 
 
 def test_a_client_that_does_not_read_holds_nobody_up(server, runs):

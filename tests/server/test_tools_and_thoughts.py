@@ -4,8 +4,7 @@ import jsonschema
 import openai
 import pytest
 
-from specdec_cli.engine._batch import Batch
-from tests.server.clients import joined, said
+from tests.server.clients import joined, prompt_of, said
 from tests.server.fixed_answers import LLAMA_3, QWEN, THINKING_QWEN, write_fixed_answer
 
 CITY = {
@@ -71,19 +70,14 @@ def test_calls_come_back_as_tool_calls(request, family, content, calls, stream):
 
 
 @pytest.mark.parametrize("family", ["qwen", "llama"])
-def test_tools_calls_and_results_reach_the_template(request, family, monkeypatch):
+def test_tools_calls_and_results_reach_the_template(request, family, generations):
     server = request.getfixturevalue(family)
-    engine, prompts = server.service.engine, []
-    add = Batch.add
-    monkeypatch.setattr(
-        Batch, "add", lambda b, g, *a, **k: prompts.append(g.prompt) or add(b, g, *a, **k)
-    )
     message = server.chat("Rain?", tools=TOOLS).choices[0].message
     results = [
         {"role": "tool", "tool_call_id": call.id, "content": "sleet"} for call in message.tool_calls
     ]
     server.chat([*said("Rain?"), message.model_dump(), *results], tools=TOOLS)
-    first, second = (b"".join(map(engine.files.tokenizer.piece, p)).decode() for p in prompts)
+    first, second = map(prompt_of, generations)
     assert '"agenda"' in first
     assert '{"city": "Oslo"}' in second and "sleet" in second
 
