@@ -62,7 +62,7 @@ def test_logprobs_cover_the_content_and_not_the_thought(agent):
 def test_a_completion_has_its_own_form_of_logprobs(agent, likeliest):
     body = {"prompt": "Rain?", "logprobs": likeliest, "max_tokens": 3}
     logprobs = agent.ask(body, "/v1/completions").json["choices"][0]["logprobs"]
-    assert (logprobs["tokens"], logprobs["text_offset"]) == (["Two", " towns", ".\n"], [0, 3, 9])
+    assert (logprobs["tokens"], logprobs["text_offset"]) == (["Two", " towns", "."], [0, 3, 9])
     assert [len(top) for top in logprobs["top_logprobs"]] == [max(likeliest, 1)] * 3
     assert logprobs["top_logprobs"][0]["Two"] == logprobs["token_logprobs"][0]
 
