@@ -27,11 +27,13 @@ class TemplatedPrompt(list[int]):
 
 
 class Dialogue:
-    def __init__(self, model: Header, tokenizer: Tokenizer, reporter: Reporter) -> None:
+    def __init__(
+        self, model: Header, tokenizer: Tokenizer, reporter: Reporter, context: int | None = None
+    ) -> None:
         self._tokenizer = tokenizer
         self.has_template = bool((model.chat_template or "").strip())
         self._encoder = PromptEncoder(
-            tokenizer, model.chat_template, reporter, context=model.trained_context
+            tokenizer, model.chat_template, reporter, context=context or model.trained_context
         )
 
     def encode(self, messages: Sequence[Message], request: Request) -> list[int]:

@@ -42,10 +42,10 @@ class ModelFiles:
         self.own_head_asked = any(request.draft == OWN_HEAD for request in requests)
         self.tokenizer = Tokenizer(self.target.path)
         trained = self.target.trained_context
-        self.dialogue = Dialogue(self.target, self.tokenizer, reporter)
         if options.ctx and options.ctx > trained:
             reporter.notice(f"--ctx is cut to the {trained} tokens that the target knows.")
         self.context_limit = min(options.ctx or trained, trained)
+        self.dialogue = Dialogue(self.target, self.tokenizer, reporter, self.context_limit)
 
     @property
     def beside_target(self) -> list[Header]:

@@ -28,7 +28,7 @@ LLAMA_3 = (
     "{% if add_generation_prompt %}<|start_header_id|>assistant<|end_header_id|>\n\n{% endif %}"
 )
 THINKS_AND_CALLS = [
-    *("Two", " towns", ".", "\n</think>", "\n\n", "Looking", " now.\n<tool"),
+    *("Two", " tow", "ns.", "\n</think>", "\n\n", "Looking", " now.\n<tool"),
     '_call>\n{"name": "weather", "arguments": {"ci',
     'ty": "Os',
     'lo"}}\n</tool_call>',

@@ -113,6 +113,7 @@ def test_a_prompt_beyond_the_context_has_the_code_that_clients_look_for(server, 
         server.chat("x " * (letters // 2))
     assert refused.value.code == "context_length_exceeded"
     assert "exceeds the available context size" in refused.value.message
+    assert "the context holds 512" in refused.value.message
 
 
 def test_an_answer_that_fills_the_context_is_cut_off(server):

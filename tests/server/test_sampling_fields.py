@@ -62,7 +62,7 @@ def test_logprobs_cover_the_content_and_not_the_thought(agent):
 def test_a_completion_has_its_own_form_of_logprobs(agent, likeliest):
     body = {"prompt": "Rain?", "logprobs": likeliest, "max_tokens": 3}
     logprobs = agent.ask(body, "/v1/completions").json["choices"][0]["logprobs"]
-    assert (logprobs["tokens"], logprobs["text_offset"]) == (["Two", " towns", "."], [0, 3, 9])
+    assert (logprobs["tokens"], logprobs["text_offset"]) == (["Two", " tow", "ns."], [0, 3, 7])
     assert [len(top) for top in logprobs["top_logprobs"]] == [max(likeliest, 1)] * 3
     assert logprobs["top_logprobs"][0]["Two"] == logprobs["token_logprobs"][0]
 
@@ -77,7 +77,7 @@ def test_a_completion_has_its_own_form_of_logprobs(agent, likeliest):
 )
 def test_a_thinking_budget_holds(agent, budget):
     answer = agent.chat("Rain?", budget, max_tokens=30)
-    assert answer.choices[0].message.reasoning_content == "Two towns"
+    assert answer.choices[0].message.reasoning_content == "Two tow"
     assert answer.choices[0].message.content
     assert answer.usage.completion_tokens_details.reasoning_tokens == 2
 
