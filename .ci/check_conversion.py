@@ -26,10 +26,12 @@ LABELS = ("name", "type", "basename", "finetune", "size_label", "quantization_ve
 ALLOWED = {
     # Their converter recognises a tokenizer by a hash of its output, and so takes Llama 3's without
     # a BOS token for Smaug's, which lacks `ignore_merges`. The tokens show which is right.
-    "tokenizer.ggml.pre": ("llama-bpe", "smaug-bpe"),
-    "tokenizer.ggml.add_bos_token": (False, None),
-    # This only affects llama_detokenize, and true is the default for llama-bpe.
-    "tokenizer.ggml.clean_spaces": (None, True),
+    "tokenizer.ggml.pre": [("llama-bpe", "smaug-bpe")],
+    "tokenizer.ggml.add_bos_token": [(False, None)],
+    # This is llama.cpp's default for byte-level BPE.
+    "tokenizer.ggml.add_space_prefix": [(None, False)],
+    # This affects only llama_detokenize, which specdec does not call.
+    "tokenizer.ggml.clean_spaces": [(None, True), (None, False)],
 }
 TEXTS = (
     Path(__file__).read_text(encoding="utf-8"),
@@ -55,7 +57,7 @@ def metadata_differences(ours: gguf.GGUFReader, theirs: gguf.GGUFReader) -> Iter
         if mine == other:
             continue
         difference = f"{key}: ours is {mine!s:.200}, theirs is {other!s:.200}"
-        if ALLOWED.get(key) == (mine and mine[1], other and other[1]):
+        if (mine and mine[1], other and other[1]) in ALLOWED.get(key, ()):
             print(f"Allowed: {difference}")
         else:
             yield difference

@@ -12,6 +12,9 @@ class Reporter(Protocol):
     def notice(self, text: str) -> None:
         """Say one thing that the user should know."""
 
+    def remark(self, text: str) -> None:
+        """Say what was chosen for the user, or could be. `--quiet` hides this."""
+
     def task(
         self, description: str, total: float | None = None, unit: Unit = "steps"
     ) -> AbstractContextManager[Advance]:
@@ -19,13 +22,17 @@ class Reporter(Protocol):
 
 
 class SilentReporter:
-    """Shows nothing, and keeps the notices."""
+    """Shows nothing, and keeps the notices and remarks."""
 
     def __init__(self) -> None:
         self.notices: list[str] = []
+        self.remarks: list[str] = []
 
     def notice(self, text: str) -> None:
         self.notices.append(text)
+
+    def remark(self, text: str) -> None:
+        self.remarks.append(text)
 
     @contextmanager
     def task(

@@ -7,6 +7,7 @@ import typer
 from specdec_cli import __version__
 from specdec_cli.commands._bench import bench
 from specdec_cli.commands._doctor import doctor
+from specdec_cli.commands._drafts import drafts
 from specdec_cli.commands._models import models
 from specdec_cli.commands._profiles import profiles
 from specdec_cli.commands._pull import pull
@@ -36,6 +37,7 @@ for _command in (
     tune,
     pull,
     models,
+    drafts,
     profiles,
     doctor,
     report,

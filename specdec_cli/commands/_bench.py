@@ -119,7 +119,7 @@ def bench(
         runs=runs or default_runs,
         servers=[Server.parse(text) for text in servers or []],
         gates=Gates(min_speedup, Baseline.read(baseline) if baseline else None, max_regression),
-    )
+    ).like_its_baseline()
     check_exports(exports or [])
     schedule.check_servers()
 

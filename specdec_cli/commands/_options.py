@@ -38,7 +38,8 @@ _measure = functools.partial(option, "What to measure")
 
 Offline = Annotated[bool | None, _model("--offline", "Use only what is on disk.")]
 Draft = Annotated[
-    str | None, _model("--draft -md", "A draft model or head; or lookup, mtp or none.", "MODEL")
+    str | None,
+    _model("--draft -md", "A draft model or head; or auto, lookup, mtp or none.", "MODEL"),
 ]
 
 

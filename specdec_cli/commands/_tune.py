@@ -1,5 +1,6 @@
 import sys
 from dataclasses import asdict
+from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -17,12 +18,14 @@ from specdec_cli.commands._options import (
 )
 
 if TYPE_CHECKING:
+    from specdec_cli.config._draft_candidates import Candidate
     from specdec_cli.config._settings import Settings
     from specdec_cli.evaluation.bench._statistics import Speedup
     from specdec_cli.evaluation.tune._tuning import Contest, Tuning
 
 _SUITE_PROMPTS, _SUITE_RUNS = 4, 3
 _TOKENS = 48
+_MOST_DRAFTS = 4
 
 
 @command
@@ -32,7 +35,7 @@ def tune(
     drafts: Annotated[
         list[str] | None,
         option(
-            "Models", "--draft -md", "Repeatable. Default: those that pair and are found.", "MODEL"
+            "Models", "--draft -md", "Repeatable. Default: the best of `specdec drafts`.", "MODEL"
         ),
     ] = None,
     measure: MeasureOptions,
@@ -56,7 +59,7 @@ def tune(
     """
     from specdec_cli.commands._settings import settings_from
     from specdec_cli.config._profiles import profile_path_for, save_profile
-    from specdec_cli.config._settings import PLAIN
+    from specdec_cli.config._settings import AUTO, PLAIN
     from specdec_cli.display._console import ConsoleReporter, print_json
     from specdec_cli.display._tuning import conclusion, print_tuning
     from specdec_cli.engine._strategy import seed_of
@@ -78,7 +81,10 @@ def tune(
         raise BadInput("--draft none is the baseline, which tune always measures: drop it.")
 
     runs = runs or (1 if measure.prompts else _SUITE_RUNS)
-    tuning = _tuning.tune(measured, given or _found(measured, reporter), prompts, runs, reporter)
+    named = [draft for draft in given if draft != (AUTO,)]
+    if not given or named != given:
+        named += _found(measured, reporter, fetch=bool(given))
+    tuning = _tuning.tune(measured, named, prompts, runs, reporter)
     winner = chosen.changed(
         draft=tuning.winner.settings.draft if tuning.helps else PLAIN,
         draft_tokens="auto",
@@ -127,23 +133,49 @@ def _as_json(tuning: "Tuning") -> dict[str, Any]:
     }
 
 
-def _found(settings: "Settings", reporter: Reporter) -> list[tuple[str, ...]]:
-    from specdec_cli.config._catalogue import drafts_on_disk, drafts_to_download
-    from specdec_cli.engine._files import OWN_HEAD, find_files
-    from specdec_cli.models.gguf._heads import own_head
+def _found(settings: "Settings", reporter: Reporter, *, fetch: bool) -> list[tuple[str, ...]]:
+    """The profile's draft and the best candidates. With `fetch`, the very best is downloaded."""
+    from specdec_cli.config._draft_candidates import Target, draft_candidates
+    from specdec_cli.config._settings import AUTO
+    from specdec_cli.engine import _automatic_draft as automatic
+    from specdec_cli.models._resolve import check_sources, on_disk
 
-    target, own = find_files(settings, [settings], reporter)
-    drafts = [*own, *drafts_on_disk(target, besides=own.values())]
-    if own_head(target) and OWN_HEAD not in drafts:
-        drafts.append(OWN_HEAD)
-    can_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
-    for sources in [] if settings.offline else drafts_to_download(target):
-        if not can_ask:
-            reporter.notice(f"{sources[0]} may pair too. It is not on disk; --draft fetches it.")
+    check_sources(settings.target)
+    target, effort = automatic.resolve_target(settings, reporter)
+    fetch = fetch or settings.draft == (AUTO,) or effort is automatic.Effort.DOWNLOAD
+    drafts = [settings.draft] if settings.uses_draft_model and settings.draft != (AUTO,) else []
+    own_path = on_disk(settings.draft, "draft") if drafts else None
+    candidates = [*islice(draft_candidates(Target.of(target)), _MOST_DRAFTS)]
+    for place, candidate in enumerate(candidates):
+        if candidate.sources in drafts or (candidate.file and candidate.file.path == own_path):
             continue
-        try:
-            if typer.confirm(f"Download {sources[0]} to try it?", err=True):
-                drafts.append(sources)
-        except typer.Abort:
-            raise KeyboardInterrupt from None
+        ready: Candidate | None = candidate
+        if not candidate.file:
+            wanted = not settings.offline and ((fetch and not place) or _agrees_to(candidate))
+            allowed = automatic.Effort.DOWNLOAD if wanted else automatic.Effort.CONVERT
+            ready = automatic.obtained(candidate, target, allowed, reporter)
+            if not ready and not wanted:
+                reporter.notice(
+                    f"{automatic.with_size(candidate)} is not on disk, so it is not tried. "
+                    f"--draft {candidate.sources[0] if place else AUTO} fetches it."
+                )
+        if ready and automatic.works(ready, reporter):
+            drafts.append(ready.sources)
+    if not (drafts or candidates):
+        reporter.notice(
+            f"No head fits {target.name}, and no model on disk or in the profiles is small enough "
+            "to pay as its draft. --draft MODEL tries one all the same."
+        )
     return drafts
+
+
+def _agrees_to(candidate: "Candidate") -> bool:
+    """Whether the user wants the download. Only a terminal is asked."""
+    from specdec_cli.engine._automatic_draft import with_size
+
+    if sys.stdin is None or not (sys.stdin.isatty() and sys.stderr.isatty()):
+        return False
+    try:
+        return typer.confirm(f"Download {with_size(candidate)} to try it?", err=True)
+    except typer.Abort:
+        raise KeyboardInterrupt from None

@@ -1,28 +1,19 @@
-"""What the profiles and the disk have to offer: for `pull`, `profiles` and `tune`."""
+"""What the names given to `pull`, `profiles` and `drafts` stand for."""
 
 import re
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from specdec_cli._errors import BadInput
-from specdec_cli._reporter import SilentReporter
-from specdec_cli.config._pairs import same_family
+from specdec_cli._reporter import Reporter
+from specdec_cli.config._draft_candidates import Sources, Target, name_of
 from specdec_cli.config._profile_format import names_draft_file
-from specdec_cli.config._profiles import Profile, list_profiles, load_profile
+from specdec_cli.config._profiles import Profile, load_profile
 from specdec_cli.config._settings import Settings
-from specdec_cli.models._inventory import stored_models
+from specdec_cli.models._active_size import expected_active_bytes
 from specdec_cli.models._resolve import Role, check_sources, on_disk
 from specdec_cli.models.gguf._header import Header, read_header
-from specdec_cli.models.gguf._heads import misfit
-from specdec_cli.models.gguf._pairing import difference
-
-Sources = tuple[str, ...]
-
-# A draft of more than this share of the target's size has no chance of paying for itself.
-_LARGEST_DRAFT_SHARE = 0.4
-_MOST_DRAFTS = 4
 
 
 def models_named(name: str) -> list[tuple[Role, Sources]]:
@@ -53,40 +44,15 @@ def describe(profile: Profile) -> dict[str, Any]:
     }
 
 
-def drafts_on_disk(target: Header, besides: Iterable[Header]) -> list[Sources]:
-    """The smallest few models and heads that fit the target, beside it or in the caches."""
-    paths = [
-        *(on_disk(sources, "draft") for _, sources in _profile_drafts()),
-        *target.path.parent.glob("*.gguf"),
-        *(model.path for model in stored_models()),
-    ]
-    found: dict[str, Header] = {}
-    for path in filter(None, paths):
-        with suppress(BadInput, OSError):
-            if path.stat().st_size < _LARGEST_DRAFT_SHARE * target.size_bytes:
-                draft = read_header(path, head_allowed=True)
-                if not (difference(target, draft) or (draft.head_only and misfit(target, draft))):
-                    found.setdefault(draft.fingerprint, draft)
-    for known in besides:
-        found.pop(known.fingerprint, None)
-    smallest = sorted(found.values(), key=lambda draft: draft.size_bytes)[:_MOST_DRAFTS]
-    return [(str(draft.path),) for draft in smallest]
-
-
-def drafts_to_download(target: Header) -> list[Sources]:
-    """Those that profiles list for the target's family. Only a download can show if they pair."""
-    fitting = (
-        sources
-        for settings, sources in _profile_drafts()
-        if same_family(settings, target) and not on_disk(sources, "draft")
-    )
-    return list(dict.fromkeys(fitting))
-
-
-def _profile_drafts() -> Iterator[tuple[Settings, Sources]]:
-    for profile in list_profiles(SilentReporter()):
-        if names_draft_file(settings := Settings.partial(profile.values)):
-            yield settings, settings.draft
+def target_named(name: str, *, offline: bool, reporter: Reporter) -> Target:
+    """A model, or a profile's target, without fetching its weights."""
+    sources = next((each for role, each in models_named(name) if role != "draft"), None)
+    if sources is None:
+        raise BadInput(f"The profile {name} has no target. Name a model instead.")
+    if path := on_disk(sources, "target"):
+        return Target.of(read_header(path))
+    size = expected_active_bytes(sources[0], offline=offline, reporter=reporter)
+    return Target(name_of(sources[0]), size)
 
 
 def _models_of(profile: Profile) -> list[tuple[Role, Sources]]:

@@ -20,7 +20,7 @@ VERSION = 1
 MAX_PROFILE_BYTES = 2**20
 _FOR_ONE_RUN = ("explain", "stop_scope")
 _SETTINGS = tuple(key for key in Settings.model_fields if key not in _FOR_ONE_RUN)
-_KEYS = ("version", "description", "download_size", *_SETTINGS)
+_KEYS = ("version", "description", "download_size", "draft_size", *_SETTINGS)
 # No field says what type each value inside these has.
 _FREE_FORM = ("template_vars", "tools", "tool_choice", "json_schema")
 _RULE = re.compile(r"\n|::=|\w\w\s*:")  # No path holds these, and every grammar holds one.
@@ -35,6 +35,7 @@ class Profile:
     description: str
     shipped: bool
     download_bytes: int | None
+    draft_bytes: int | None
     values: dict[str, object]  # only the settings that the file sets
     named_files: dict[str, Path]  # those that a schema or grammar was read from, by key
 
@@ -54,7 +55,8 @@ def read_profile(path: Path, *, shipped: bool = False) -> Profile:
         path=path.absolute(),
         description=entries.description(),
         shipped=shipped,
-        download_bytes=entries.download_bytes(),
+        download_bytes=entries.size("download_size"),
+        draft_bytes=entries.size("draft_size"),
         values=entries.settings(),
         named_files=entries.named_files(),
     )
@@ -127,12 +129,12 @@ class _Entries:
             raise self._error("description", "should be text. Put it in quotes")
         return " ".join(text.split())
 
-    def download_bytes(self) -> int | None:
-        size = self._values.get("download_size")
+    def size(self, key: str) -> int | None:
+        size = self._values.get(key)
         try:
             return None if size is None else int(TypeAdapter(ByteSize).validate_python(size))
         except (ValidationError, OverflowError):
-            raise self._error("download_size", "should be a size, such as 2.5 GB") from None
+            raise self._error(key, "should be a size, such as 2.5 GB") from None
 
     def named_files(self) -> dict[str, Path]:
         named = {key: value for key, value in self._values.items() if _names_file(key, value)}

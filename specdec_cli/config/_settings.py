@@ -8,7 +8,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 PLAIN = "none"
 LOOKUP = "lookup"
 MTP = "mtp"  # The head inside the target's own file.
-DRAFT_KEYWORDS = (PLAIN, LOOKUP, MTP)
+AUTO = "auto"  # The best head or draft model that can be had.
+DRAFT_KEYWORDS = (PLAIN, LOOKUP, MTP, AUTO)
 MAX_DRAFT_TOKENS = 64
 MAX_LOGPROBS = 20
 

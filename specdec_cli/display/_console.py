@@ -101,7 +101,7 @@ def print_json(obj: Mapping[str, Any]) -> None:
 
 
 class ConsoleReporter:
-    """Notices and progress on stderr. `quiet` hides only the progress."""
+    """Notices and progress on stderr. `quiet` hides remarks and progress."""
 
     def __init__(self, quiet: bool) -> None:
         self._quiet = quiet
@@ -110,6 +110,10 @@ class ConsoleReporter:
 
     def notice(self, text: str) -> None:
         _print_labelled("note", "yellow", text)
+
+    def remark(self, text: str) -> None:
+        if not self._quiet:
+            _print_labelled("note", "dim", text)
 
     def task(
         self, description: str, total: float | None = None, unit: Unit = "steps"

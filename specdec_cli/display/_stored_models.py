@@ -1,4 +1,4 @@
-"""What `models` and `models rm` show."""
+"""What `models`, `models rm` and `drafts` show."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -26,6 +26,24 @@ def print_models(models: Sequence[Mapping[str, Any]]) -> None:
     _say(
         f"{decimal(total):>9}  in all; `specdec models rm MODEL` can remove {decimal(ours)}.", "dim"
     )
+
+
+def print_drafts(target: str, active_bytes: int, drafts: Sequence[Mapping[str, Any]]) -> None:
+    if not drafts:
+        _say(
+            f"No head fits {target}, and no model on disk or in the profiles is small enough to "
+            f"pay beside the {decimal(active_bytes)} that it reads for each token. Lookup still "
+            "guesses, and --draft MODEL tries any model."
+        )
+        return
+    width = max(len(name) for name in ["Draft", *(draft["name"] for draft in drafts)])
+    _say(f"{'Draft':{width}}  {'Size':>9}  On disk  Tokenizer  Flag", "bold")
+    for draft in drafts:
+        size = {None: "?", 0: "inside"}.get(draft["size_bytes"]) or decimal(draft["size_bytes"])
+        on_disk = "yes" if draft["on_disk"] else "no"
+        tokenizer = "same" if draft["same_tokenizer"] else "other"
+        _say(f"{draft['name']:{width}}  {size:>9}  {on_disk:7}  {tokenizer:9}  {draft['flag']}")
+    _say("Without --draft, the first that is on disk is taken.", "dim")
 
 
 def print_removal(removal: Removal) -> None:

@@ -1,11 +1,11 @@
-"""What a model's own file suggests for the settings that the user left open."""
+"""The draft and the sampling for a run whose settings leave them open."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from specdec_cli._reporter import Reporter
 from specdec_cli.config._settings import Settings, first_problem
-from specdec_cli.engine._files import OWN_HEAD, ModelFiles
+from specdec_cli.engine._files import ModelFiles
 
 _PREFIX = "general.sampling."
 _SETTINGS = {
@@ -19,13 +19,13 @@ _MISSING_SAMPLERS = ("mirostat", "xtc_probability")
 
 
 def with_model_defaults(settings: Settings, files: ModelFiles) -> Settings:
-    suggested: dict[str, Any] = {}
+    changes: dict[str, Any] = {}
     if settings.sampling == "model":
-        suggested |= recommended_sampling(files.target.metadata, files.reporter)
-    if files.has_own_head:
-        suggested["draft"] = OWN_HEAD
-    given = settings.model_fields_set
-    return settings.changed(**{name: each for name, each in suggested.items() if name not in given})
+        suggested = recommended_sampling(files.target.metadata, files.reporter)
+        changes = {name: suggested[name] for name in suggested.keys() - settings.model_fields_set}
+    if (draft := files.draft_for(settings)) != settings.draft:
+        changes["draft"] = draft
+    return settings.changed(**changes)
 
 
 def recommended_sampling(metadata: Mapping[str, Any], reporter: Reporter) -> dict[str, Any]:

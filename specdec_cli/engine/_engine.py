@@ -7,18 +7,19 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from threading import Event
 
-from specdec_cli._errors import Cancelled
+from specdec_cli._errors import Cancelled, SpecdecError
 from specdec_cli.backend import _kernels, _library
 from specdec_cli.backend._context import Context
 from specdec_cli.backend._model import LlamaModel
 from specdec_cli.backend._snapshots import with_rollback
+from specdec_cli.backend.heads._head import Head
 from specdec_cli.backend.heads._kinds import open_head
 from specdec_cli.chat._messages import Message
-from specdec_cli.config._settings import LOOKUP, Request
+from specdec_cli.config._settings import Request
 from specdec_cli.decoding._protocols import Model
 from specdec_cli.decoding._records import Round
 from specdec_cli.engine._disk_cache import DiskCache
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine._files import ModelFiles, Sources
 from specdec_cli.engine._models import Loaded, Models
 from specdec_cli.engine._proposers import Proposers
 from specdec_cli.engine._strategy import rounds_for
@@ -48,15 +49,17 @@ class Engine:
             self.target = self._open(target or models.target, size, stack, undoes=True)
             calls = (target or models.target).calibration.costs
             self.costs = with_rollback(calls, self.target.context, self.target.widths)
-            self.drafts = {
-                # A draft takes back several calls at once, which only a copy allows.
-                name: self._open(loaded, size, stack, undoes=False)
-                for name, loaded in models.drafts.items()
-            }
-            self.heads = {
-                name: stack.enter_context(closing(open_head(loaded.weights, self.target)))
-                for name, loaded in models.heads.items()
-            }
+            self.drafts: dict[Sources, LlamaModel] = {}
+            self.heads: dict[Sources, Head] = {}
+            for name, loaded in (models.drafts | models.heads).items():
+                try:
+                    if name in models.heads:
+                        head = open_head(loaded.weights, self.target)
+                        self.heads[name] = stack.enter_context(closing(head))
+                    else:  # A draft takes back several calls at once, which only a copy allows.
+                        self.drafts[name] = self._open(loaded, size, stack, undoes=False)
+                except SpecdecError as error:
+                    models.drop(name, error)
             self.close = stack.pop_all().close
         self._proposers = Proposers(models, self.costs, self.drafts, self.heads, self._disk)
 
@@ -125,8 +128,7 @@ class Engine:
         self._proposers.forget()
 
     def _prepare(self, request: Request) -> Request:
-        if request.draft in self.files.heads.keys() - self.heads.keys():
-            request = request.changed(draft=LOOKUP)  # `Models` has said why.
+        request = self.models.settled(request)
         head = self.heads.get(request.draft) if request.speculates else None
         # Under the other rules the guesses decide the tokens, so the past must not steer them.
         if self._isolated or request.accept != "exact":

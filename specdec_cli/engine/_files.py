@@ -7,7 +7,8 @@ from specdec_cli._reporter import Reporter
 from specdec_cli.backend._cores import usable_cores
 from specdec_cli.backend._tokenizer import Tokenizer
 from specdec_cli.chat._messages import Message
-from specdec_cli.config._settings import MTP, LoadOptions, Request
+from specdec_cli.config._settings import AUTO, LOOKUP, MTP, LoadOptions, Request
+from specdec_cli.engine._automatic_draft import Effort, pick_draft, resolve_target
 from specdec_cli.engine._dialogue import Dialogue
 from specdec_cli.engine._placement import Fitter, place_models
 from specdec_cli.models._resolve import check_sources, resolve
@@ -20,7 +21,7 @@ OWN_HEAD = (MTP,)
 
 
 class ModelFiles:
-    """The target, and the drafts that `requests` name. Enough to refuse a prompt before loading."""
+    """The target and the drafts for `requests`: enough to refuse a prompt before loading."""
 
     def __init__(
         self, options: LoadOptions, requests: Sequence[Request], reporter: Reporter
@@ -29,7 +30,16 @@ class ModelFiles:
         self._offered = place_models(options, reporter)
         self.placement, self.draft_placement = self._offered
         self.threads = options.threads or usable_cores()
-        self.target, found = find_files(options, requests, reporter)
+        named = dict.fromkeys(
+            each.draft for each in requests if each.uses_draft_model and each.draft != (AUTO,)
+        )
+        for sources in (options.target, *(each for each in named if each != OWN_HEAD)):
+            check_sources(sources)
+        self.target, effort = resolve_target(options, reporter)
+        found = {sources: _draft(sources, self.target, options, reporter) for sources in named}
+        self._automatic = self._add_automatic(found, requests, effort)
+        # The draft that nobody named, if there is one. The run must go on if it fails.
+        self.optional = next(iter(found.keys() - named.keys()), None)
         # The target's own head has the target's header.
         self.heads = {key: file for key, file in found.items() if file.head_only or key == OWN_HEAD}
         self.drafts = {key: file for key, file in found.items() if key not in self.heads}
@@ -38,8 +48,6 @@ class ModelFiles:
             for key, file in self.drafts.items()
             if not shares_tokenizer(self.target, file)
         }
-        self.has_own_head = OWN_HEAD in self.heads
-        self.own_head_asked = any(request.draft == OWN_HEAD for request in requests)
         self.tokenizer = Tokenizer(self.target.path)
         trained = self.target.trained_context
         if options.ctx and options.ctx > trained:
@@ -55,8 +63,11 @@ class ModelFiles:
     def fit_to_memory(self, room: int, *, plain_attention: bool = False) -> bool:
         """Settles the placements. Returns whether the target's assumes flash attention."""
         fitter, drafts = Fitter(self.options, room, self.reporter), self.beside_target
+        # The target's place decides its bits, so what happens to be on disk must not move it.
+        optional = (self.drafts | self.heads).get(self.optional or ())
+        named = [file for file in drafts if file is not optional]
         self.placement = fitter.target(
-            self.target, self._offered[0], drafts, plain_attention=plain_attention
+            self.target, self._offered[0], named, plain_attention=plain_attention
         )
         self.draft_placement = fitter.drafts(drafts, self._offered[1])
         return fitter.assumed_flash_attention
@@ -79,20 +90,35 @@ class ModelFiles:
         named = request.uses_draft_model and request.draft != OWN_HEAD
         return (self.drafts | self.heads)[request.draft].name if named else request.draft[0]
 
+    def draft_for(self, request: Request) -> Sources:
+        """The request's draft, or the one that was picked if the request leaves that open."""
+        return self._automatic if self._leaves_draft_open(request) else request.draft
 
-def find_files(
-    options: LoadOptions, requests: Sequence[Request], reporter: Reporter
-) -> tuple[Header, dict[Sources, Header]]:
-    """The target, and each draft model or head. A request that names none gets its own head."""
-    wanted = dict.fromkeys(each.draft for each in requests if each.uses_draft_model)
-    for sources in (options.target, *(each for each in wanted if each != OWN_HEAD)):
-        check_sources(sources)
-    target = read_header(
-        resolve(options.target, "target", offline=options.offline, reporter=reporter)
-    )
-    if own_head(target) and any("draft" not in each.model_fields_set for each in requests):
-        wanted[OWN_HEAD] = None
-    return target, {sources: _draft(sources, target, options, reporter) for sources in wanted}
+    def _leaves_draft_open(self, request: Request) -> bool:
+        if "draft" in request.model_fields_set:
+            return request.draft == (AUTO,)
+        # Under the other rules the guesses decide the tokens, which must not depend on the disk.
+        return own_head(self.target) or (request.accept == "exact" and request.draft_tokens != 0)
+
+    def _add_automatic(
+        self, found: dict[Sources, Header], requests: Sequence[Request], effort: Effort
+    ) -> Sources:
+        """Pick a draft if a request wants that. Returns its key in `found`, or lookup."""
+        if not any(map(self._leaves_draft_open, requests)):
+            return (LOOKUP,)
+        asked = any(each.draft == (AUTO,) for each in requests)
+        picked = pick_draft(
+            self.target, self.options, Effort.DOWNLOAD if asked else effort, self.reporter
+        )
+        if picked and picked.file:
+            found.setdefault(picked.sources, picked.file)
+            return picked.sources
+        if asked:
+            self.reporter.notice(
+                f"--draft auto found no draft for {self.target.name}, so only lookup guesses. "
+                "`specdec drafts MODEL` lists the candidates."
+            )
+        return (LOOKUP,)
 
 
 def _draft(sources: Sources, target: Header, options: LoadOptions, reporter: Reporter) -> Header:

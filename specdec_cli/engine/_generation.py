@@ -35,6 +35,7 @@ class Generation:
     ) -> None:
         """`messages` are those behind `prompt`: the answer may continue the last."""
         self.engine, self.prompt = engine, prompt
+        request = engine.models.settled(request)
         self.request = request.changed(seed=seed_of(request))
         self.answer = engine.files.dialogue.reader(prompt, request, messages)
         self._messages = messages

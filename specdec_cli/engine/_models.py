@@ -2,17 +2,22 @@
 
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
-from specdec_cli._errors import SpecdecError
+from specdec_cli._errors import EnvironmentFailure, SpecdecError
 from specdec_cli.backend import _kernels, _library
 from specdec_cli.backend._weights import Weights
 from specdec_cli.backend.calibration._cache import Calibration
 from specdec_cli.backend.calibration._calibrator import Calibrator
 from specdec_cli.backend.heads._calibration import calibrate_head
 from specdec_cli.backend.placement._devices import Placement
+from specdec_cli.config._settings import AUTO, LOOKUP, Request
+from specdec_cli.engine._automatic_draft import memory_shortfall
 from specdec_cli.engine._files import OWN_HEAD, ModelFiles, Sources
+from specdec_cli.models._space import format_size
 from specdec_cli.models.gguf._header import Header
+
+AnyRequest = TypeVar("AnyRequest", bound=Request)
 
 
 @dataclass(frozen=True)
@@ -25,8 +30,12 @@ class Models:
     def __init__(self, files: ModelFiles, room: int = 0) -> None:
         self.files = files
         assumed_flash = files.fit_to_memory(room)
+        # These two lack what turned out to be unusable.
+        self.heads: dict[Sources, Loaded] = {}
+        self.drafts: dict[Sources, Loaded] = {}
+        # Judged before the target loads, since a copy of its weights would then count twice.
+        no_room = self._no_room_for_optional(room)
         with ExitStack() as stack:
-            self.heads: dict[Sources, Loaded] = {}  # Without those that turned out unusable.
             self._load_target(stack)
             if assumed_flash and _kernels.BY_NAME[self.kernels].flash_attention is False:
                 files.fit_to_memory(room, plain_attention=True)
@@ -34,12 +43,14 @@ class Models:
                     stack.close()
                     self.heads.clear()
                     self._load_target(stack)
-            for name, file in files.heads.items():
-                if name != OWN_HEAD:
-                    weights = self._weights(file, files.draft_placement, stack, with_head=True)
-                    self._add_head(name, weights)
-            self.drafts = {name: self._draft(file, stack) for name, file in files.drafts.items()}
+            for name, file in (files.heads | files.drafts).items():
+                if name == files.optional and no_room:
+                    self.drop(name, no_room)
+                elif name != OWN_HEAD:
+                    self._load_beside_target(name, file, stack)
             self.close = stack.pop_all().close
+        if files.optional in self.drafts | self.heads:
+            self._announce(files.optional or ())
         if files.options.bit_exact and not self.bit_exact:
             files.reporter.notice(
                 f"No configuration is bit-exact for {files.target.name} on "
@@ -61,6 +72,25 @@ class Models:
         fastest = (_kernels.NATIVE.name, _kernels.FLASH.name)
         return widths is not None and (widths[0] > 1 or self.kernels not in fastest)
 
+    def settled(self, request: AnyRequest) -> AnyRequest:
+        """The request with the draft that will really guess: never `auto` or one that failed."""
+        files = self.files
+        draft = files.draft_for(request) if request.draft == (AUTO,) else request.draft
+        if draft in files.drafts | files.heads and draft not in self.drafts | self.heads:
+            draft = (LOOKUP,)
+        return request if draft == request.draft else request.changed(draft=draft)
+
+    def drop(self, name: Sources, error: SpecdecError) -> None:
+        """Go on without a draft that failed. If the user named it, the error is raised instead."""
+        files = self.files
+        if name != files.optional:
+            raise error
+        self.drafts.pop(name, None)
+        self.heads.pop(name, None)
+        draft = (files.drafts | files.heads)[name]
+        what = "the target's own MTP head" if name == OWN_HEAD else f"the draft {draft.name}"
+        files.reporter.notice(f"Going on without {what}. {str(error).splitlines()[0]}")
+
     def fastest_target(self) -> Loaded:
         """The same weights on the kernels that `--no-bit-exact` would take."""
         return self._calibrated(self.target.weights, bit_exact=False)
@@ -70,9 +100,10 @@ class Models:
 
     def describe(self) -> dict[str, Any]:
         files, calibration = self.files, self.target.calibration
+        drafts = [_identity(files.drafts[name]) for name in self.drafts]
         return {
             "target": _identity(files.target),
-            "drafts": [*map(_identity, files.drafts.values()), *map(self._described, self.heads)],
+            "drafts": [*drafts, *map(self._described, self.heads)],
             "build": _library.build(),
             "device": str(files.placement),
             "threads": files.threads,
@@ -92,24 +123,52 @@ class Models:
             "call_seconds": costs.by_width[1],
         }
 
+    def _no_room_for_optional(self, room: int) -> EnvironmentFailure | None:
+        files = self.files
+        draft = (files.drafts | files.heads).get(files.optional or ())
+        if draft is None or draft is files.target:
+            return None
+        context = files.options.ctx or room
+        if lacking := memory_shortfall(files.target, files.placement, draft, context):
+            return EnvironmentFailure(f"It needs {format_size(lacking)} more of free memory.")
+        return None
+
+    def _announce(self, name: Sources) -> None:
+        file = (self.files.drafts | self.files.heads)[name]
+        what = f"{file.name} ({format_size(file.size_bytes)})"
+        if name == OWN_HEAD:
+            what = "the target's own MTP head"
+        self.files.reporter.remark(f"Drafting with {what}. --draft lookup runs without it.")
+
     def _load_target(self, stack: ExitStack) -> None:
-        """A head that nobody asked for must not keep the target from running."""
         files, failure = self.files, None
-        if files.has_own_head:
+        if OWN_HEAD in files.heads:
             weights = self._weights(files.target, files.placement, stack, with_head=True)
             try:
                 self.target = self._calibrated(weights, bit_exact=files.options.bit_exact)
                 self._add_head(OWN_HEAD, weights)
                 return
             except SpecdecError as error:
-                if files.own_head_asked:
+                if files.optional != OWN_HEAD:
                     raise
-                failure = str(error).splitlines()[0]
+                failure = error
                 weights.close()
         weights = self._weights(files.target, files.placement, stack)
         self.target = self._calibrated(weights, bit_exact=files.options.bit_exact)
-        if failure:
-            files.reporter.notice(f"Going on without the target's own MTP head. {failure}")
+        if failure:  # Only now is it clear that the head was at fault.
+            self.drop(OWN_HEAD, failure)
+
+    def _load_beside_target(self, name: Sources, file: Header, stack: ExitStack) -> None:
+        own = stack.enter_context(ExitStack())
+        try:
+            if file.head_only:
+                placement = self.files.draft_placement
+                self._add_head(name, self._weights(file, placement, own, with_head=True))
+            else:
+                self.drafts[name] = self._draft(file, own)
+        except SpecdecError as error:
+            own.close()
+            self.drop(name, error)
 
     def _add_head(self, name: Sources, weights: Weights) -> None:
         target, threads = self.target, self.files.threads

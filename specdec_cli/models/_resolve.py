@@ -13,7 +13,7 @@ from specdec_cli.models.gguf._file import is_damaged_model
 from specdec_cli.models.hub._cache import offline_by_variable
 from specdec_cli.models.hub._source import HubSource
 
-__all__ = ["Role", "check_sources", "on_disk", "resolve"]
+__all__ = ["Role", "check_sources", "needs_no_request", "on_disk", "resolve"]
 
 
 def check_sources(sources: Sequence[str]) -> None:
@@ -26,6 +26,11 @@ def check_sources(sources: Sequence[str]) -> None:
 def on_disk(sources: Sequence[str], role: Role) -> Path | None:
     """The first source that is ready to load. This makes no request and converts nothing."""
     return next(filter(None, (_source(text, role).ready() for text in sources)), None)
+
+
+def needs_no_request(sources: Sequence[str], role: Role) -> bool:
+    """Whether one of the sources can be converted from files that are on disk."""
+    return any(_source(text, role).needs_no_request() for text in sources)
 
 
 def resolve(

@@ -28,6 +28,10 @@ class Log:
         with suppress(OSError):
             self._console.notice(text)
 
+    def remark(self, text: str) -> None:
+        with suppress(OSError):
+            self._console.remark(text)
+
     def task(
         self, description: str, total: float | None = None, unit: Unit = "steps"
     ) -> AbstractContextManager[Advance]:

@@ -39,7 +39,8 @@ class FakeTestbed:
         self.exactness_slows_plain = facts.pop("slows_plain", False)
         self.files = self.models = self
         self.target = SimpleNamespace(metadata=facts.pop("metadata", {}), tensors={})
-        self.reporter, self.has_own_head = SilentReporter(), False
+        self.reporter, self.draft_for = SilentReporter(), lambda request: request.draft
+        self.settled = lambda request: request
         self.calls = []
         self.loaded = None
         self._noise, self._random = noise, random.Random(seed)

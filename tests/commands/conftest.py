@@ -25,7 +25,9 @@ class Installed:
 
     @contextmanager
     def start(self, *arguments, env=None, **options):
-        variables = {**os.environ, "SPECDEC_HOME": str(self.home), **(env or {})}
+        # LM Studio's models are found through HOME.
+        homes = dict.fromkeys(("SPECDEC_HOME", "HOME"), str(self.home))
+        variables = {**os.environ, **homes, **(env or {})}
         streams = {
             "stdin": subprocess.DEVNULL,
             "stdout": subprocess.PIPE,

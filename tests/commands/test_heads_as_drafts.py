@@ -1,9 +1,9 @@
 """`tune`, `bench` and `pull` with draft heads, inside the test's process."""
 
 import pytest
-from tests.releases.record import run
 
 from specdec_cli.commands._app import app
+from tests.releases.interfaces import run
 from tests.support import tiny_heads
 
 SHORT = "-t 1 --limit 1 --runs 1 -n 12"
@@ -15,7 +15,7 @@ def _in_a_folder(tmp_path, monkeypatch, hub):
 
 
 def test_tune_finds_a_head_that_fits_beside_the_target(tmp_path, monkeypatch):
-    monkeypatch.setattr("specdec_cli.config._catalogue._LARGEST_DRAFT_SHARE", 1)
+    monkeypatch.setattr("specdec_cli.config._draft_candidates._LARGEST_SHARE", 1)
     tiny_heads.write_pair(tmp_path, "eagle3")
     tiny_heads.eagle3(layers=(1, 2, 30)).write(tmp_path / "for-a-deeper-model.gguf", "F32")
     result = run(app, f"tune -m target.gguf {SHORT}")

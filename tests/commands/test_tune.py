@@ -5,7 +5,7 @@ import typer
 
 from specdec_cli._reporter import SilentReporter
 from specdec_cli.commands import _tune
-from specdec_cli.config import _catalogue
+from specdec_cli.config._profiles import save_profile
 from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._acceptance import Exact
 from specdec_cli.decoding._loop import decode
@@ -55,11 +55,20 @@ def test_a_bad_profile_name_is_refused_before_any_work(specdec, hub):
 
 @pytest.mark.parametrize(("terminal", "answer"), [(True, True), (True, False), (False, None)])
 def test_a_download_is_asked_about_only_on_a_terminal(terminal, answer, tmp_path, hub, monkeypatch):
-    target = write_tiny_model(tmp_path / "SmolLM2-9B-tiny.gguf")
-    source, questions, reporter = ("owner/draft:Q8_0",), [], SilentReporter()
-    monkeypatch.setattr(_catalogue, "drafts_to_download", lambda target: [source])
+    target = write_tiny_model(tmp_path / "target" / "Tiny-8B-F32.gguf")
+    hub.publish("own/small", {"s-Q8_0.gguf": write_tiny_model(tmp_path / "s.gguf", quant="Q8_0")})
+    save_profile("tiny", {"target": "own/Tiny-8B-GGUF", "draft": "own/small:Q8_0"}, "")
+    questions, reporter = [], SilentReporter()
     monkeypatch.setattr(typer, "confirm", lambda text, err: questions.append(text) or answer)
     stream = SimpleNamespace(isatty=lambda: terminal)
     monkeypatch.setattr(_tune, "sys", SimpleNamespace(stdin=stream, stderr=stream))
-    assert _tune._found(Settings(target=str(target)), reporter) == ([source] if answer else [])
-    assert (len(questions), len(reporter.notices)) == ((1, 0) if terminal else (0, 1))
+    found = _tune._found(Settings(target=str(target)), reporter, fetch=False)
+    assert (found, len(questions)) == ([("own/small:Q8_0",)] if answer else [], terminal)
+    assert bool(hub.requests) == bool(answer)
+    assert ("--draft auto fetches it" in reporter.notices[0]) != bool(answer)
+
+
+def test_it_says_why_there_is_no_draft_to_try(tmp_path):
+    target, reporter = write_tiny_model(tmp_path / "target.gguf"), SilentReporter()
+    assert _tune._found(Settings(target=str(target)), reporter, fetch=True) == []
+    assert "small enough to pay" in reporter.notices[0]

@@ -11,7 +11,7 @@ MODEL = {"draft": "small.gguf"}
     ("request_values", "tokens", "guessed", "draft_seconds", "said"),
     [
         (MODEL, 5, None, 0, "too short"),
-        ({}, 50, None, 0, "--draft"),
+        ({}, 50, None, 0, "--draft auto"),
         (MODEL | {"draft_tokens": 12}, 50, Counts(100, 10), 0, "-k auto"),
         (MODEL, 50, None, 0, "was not used"),
         (MODEL, 50, Counts(100, 10), 0, "Only 10%"),

@@ -7,12 +7,13 @@ from unittest import mock
 
 import platformdirs
 import pytest
+from huggingface_hub import constants
 
 from specdec_cli._reporter import SilentReporter
 from specdec_cli.models._resolve import resolve
 
 # Taken before any test points the hub's variables at a stand-in.
-_ENVIRONMENT = dict(os.environ)
+_ENVIRONMENT, _HUB_CACHE = dict(os.environ), constants.HF_HUB_CACHE
 
 
 @pytest.fixture(scope="session")
@@ -24,7 +25,10 @@ def smollm2():
     @functools.cache
     def path_of(size: str = "135M", quant: str = "Q8_0") -> Path:
         source = f"HuggingFaceTB/SmolLM2-{size}-Instruct:{quant}"
-        with mock.patch.dict(os.environ, variables, clear=True):
+        with (
+            mock.patch.dict(os.environ, variables, clear=True),
+            mock.patch.object(constants, "HF_HUB_CACHE", _HUB_CACHE),
+        ):
             return resolve([source], "target", offline=False, reporter=SilentReporter())
 
     return path_of

@@ -16,7 +16,7 @@ def hint_for(stats: Statistics, request: Request, speedup: float | None) -> str 
     if not request.uses_draft_model:
         return (
             "Lookup helps only where the answer repeats earlier text. "
-            "Add a small model with --draft; `specdec tune` looks for one."
+            "--draft auto adds a draft model; `specdec drafts MODEL` lists the candidates."
         )
     if request.draft_tokens != "auto":
         return f"-k {request.draft_tokens} guesses whatever that costs. Try -k auto."

@@ -8,6 +8,7 @@ from specdec_cli.engine._generation import Generation
 
 def result_fields(generation: Generation, *, explain: bool) -> dict[str, Any]:
     stats, request, engine = generation.stats, generation.request, generation.engine
+    drafts = request.uses_draft_model and request.speculates
     fields: dict[str, Any] = {
         "text": stats.text,
         "content": generation.answer.content,
@@ -17,6 +18,7 @@ def result_fields(generation: Generation, *, explain: bool) -> dict[str, Any]:
         "finish_reason": stats.finish_reason,
         "seed": request.seed,
         "accept": request.accept,
+        "draft": engine.files.draft_name(request) if drafts else None,
         "lossless": request.lossless,
         "bit_exact": engine.models.bit_exact,
         "kernels": engine.models.kernels,

@@ -8,7 +8,7 @@ from typing import Any
 
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import Reporter
-from specdec_cli.config._settings import Settings
+from specdec_cli.config._settings import LOOKUP, Settings
 from specdec_cli.engine._defaults import with_model_defaults
 from specdec_cli.engine._files import ModelFiles
 from specdec_cli.evaluation.bench._advice import lead_of, other_models, recommend, warnings_about
@@ -56,14 +56,27 @@ class Schedule:
                 "Use more prompts, or --runs 3."
             )
 
+    def like_its_baseline(self) -> "Schedule":
+        """If the baseline ran without a draft model, one that is on disk by now is not taken."""
+        baseline = self.gates.baseline
+        if not baseline or baseline.contents.environment.drafts:
+            return self
+        candidates = [
+            each if "draft" in each.model_fields_set else each.changed(draft=LOOKUP)
+            for each in self.candidates
+        ]
+        return replace(self, candidates=candidates)
+
     def completed_by(self, files: ModelFiles) -> "Schedule":
-        """With what the target's file suggests for the settings that were left open."""
+        """With the draft and the sampling filled in, where they were left open."""
         first = self.candidates[0]
         filled = with_model_defaults(first, files)
-        added = {
-            key: getattr(filled, key) for key in filled.model_fields_set - first.model_fields_set
-        }
-        schedule = replace(self, candidates=[each.changed(**added) for each in self.candidates])
+        sampling = filled.model_fields_set - first.model_fields_set - {"draft"}
+        added = {key: getattr(filled, key) for key in sampling}
+        candidates = [
+            each.changed(draft=files.draft_for(each), **added) for each in self.candidates
+        ]
+        schedule = replace(self, candidates=candidates)
         if self.gates.baseline:
             self.gates.baseline.check_settings(schedule.workload)
         return schedule
@@ -99,7 +112,9 @@ class Benchmark:
     def __init__(self, schedule: Schedule, testbed: Testbed, reporter: Reporter) -> None:
         self._schedule, self._testbed, self._reporter = schedule, testbed, reporter
         self._trials: list[Trial] = []
-        own = own_arms(schedule.candidates, testbed.files.draft_name)
+        own = own_arms(
+            [*map(testbed.models.settled, schedule.candidates)], testbed.files.draft_name
+        )
         self._arms = own + server_arms(schedule.servers, own)
         self._servers = {arm.name: arm.server.facts() for arm in self._arms if arm.server}
         if testbed.models.exactness_slows_plain:
