@@ -122,13 +122,14 @@ def _style(name: str, coloured: bool) -> Style:
     return Style.parse(name) if coloured else Style.parse(name).without_color
 
 
-def running_figures(stats: Statistics) -> str:
+def running_figures(stats: Statistics, *, short: bool = False) -> str:
     count = len(stats.tokens)
     parts = [f"{count} token{'' if count == 1 else 's'}"]
     if stats.rounds:
         parts.append(f"{stats.tokens_per_second:.1f} tokens/s")
     if stats.total.rate is not None:
-        parts.append(f"{stats.total.rate:.0%} of {stats.total.drafted} guesses accepted")
+        of_what = "" if short else f" of {stats.total.drafted} guesses"
+        parts.append(f"{stats.total.rate:.0%}{of_what} accepted")
     return " · ".join(parts)
 
 

@@ -45,7 +45,7 @@ def print_summary(
 
 
 def print_summary_line(stats: Statistics, request: Request, speedup: float | None) -> None:
-    parts = [running_figures(stats)]
+    parts = [running_figures(stats, short=True)]  # With a seed, the line just fits 80 columns.
     if speedup is not None:
         parts.append(f"about {speedup:.1f}x plain")
     if request.temperature > 0:
