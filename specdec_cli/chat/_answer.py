@@ -138,7 +138,8 @@ class AnswerReader:
         assert thoughts
         ends = (thoughts.close, *(self._framing_leads() if thoughts.separate_messages else ()))
         forms = [form for form in self._forms if form.trigger and self._lenient]
-        markers = (*ends, *(form.trigger for form in forms))
+        inner = (form.inner_trigger for form in forms if form.inner_trigger.startswith("<"))
+        markers = (*ends, *(form.trigger for form in forms), *inner)
         while (yield from cursor.until(markers, lambda _: self._record.words("reasoning"))):
             self._record.words("reasoning")
             if (yield from cursor.sees(*ends)):

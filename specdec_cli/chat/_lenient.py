@@ -13,8 +13,13 @@ from specdec_cli.chat.calls._patterns import match
 from specdec_cli.chat.families._hermes import JSON
 from specdec_cli.chat.families._lfm import PYTHON_CALLS
 
-_BARE_JSON = replace(JSON, opening="", needs_offer=True)
-_BARE_PYTHON = replace(PYTHON_CALLS, opening="", needs_offer=True)
+
+def _without_opening(form: CallForm) -> CallForm:
+    return replace(form, opening="", needs_offer=True)
+
+
+_BARE_JSON = _without_opening(JSON)
+_BARE_PYTHON = _without_opening(PYTHON_CALLS)
 _TAGS = ("tools", "tool", "function", "function_call")
 _WRAPPERS = (("```", "```"), *((f"<{tag}>", f"</{tag}>") for tag in _TAGS), ("", ""))
 
@@ -43,7 +48,9 @@ def whole_answer(
     if opener == "```":
         yield from cursor.take("json", "xml", "python", "tool_code", "tool_call")
     first = yield from cursor.skip_space()
-    bare = (_BARE_JSON, _BARE_PYTHON) if first == "[" else (_BARE_JSON,)
+    bare = [_BARE_JSON, _BARE_PYTHON] if first == "[" else [_BARE_JSON]
+    if (yield from cursor.sees(*offered)):  # Some forms start with the name.
+        bare += [_without_opening(form) for form in forms if form.call.startswith("$name[")]
     yield from _blocks(cursor, (*bare, *(forms if opener else ())), offered, held)
     yield from match(cursor, dict(_WRAPPERS)[opener])
     yield from _end(cursor)
@@ -53,7 +60,8 @@ def end_of_thought(
     cursor: Cursor, forms: Sequence[CallForm], offered: Offered, held: HeldCalls
 ) -> Reading[None]:
     """Calls with which the answer ends, though its thought was never closed."""
-    yield from _blocks(cursor, forms, offered, held)
+    bare = (_without_opening(form) for form in forms if form.inner_trigger.startswith("<"))
+    yield from _blocks(cursor, (*forms, *bare), offered, held)
     yield from _end(cursor)
 
 

@@ -1,13 +1,13 @@
 """What a request's schema, grammar or choice of tool demands of its answer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from specdec_cli._errors import BadInput
 from specdec_cli.config._settings import Request, Settings
 from specdec_cli.decoding._records import FinishReason
-from specdec_cli.grammar._grammars import Grammar, from_schemas, from_text
+from specdec_cli.grammar._grammars import Grammar, from_schema, from_text, from_tools
 from specdec_cli.grammar._reading import read_grammar, read_json_schema
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def with_constraint(settings: Settings, json_schema: str | None, grammar: Path |
 def check_constraint(request: Request) -> None:
     """Refuse what cannot be enforced. It needs no model, and is safe on a stranger's request."""
     _content(request)
-    _arguments(request)
+    _arguments(request, lambda notice: None)
 
 
 def is_constrained(request: Request) -> bool:
@@ -56,7 +56,7 @@ def matcher_for(
     special_tokens = files.tokenizer.control_tokens | files.tokenizer.user_defined_tokens
     content = None if _must_call(request) else _content(request, special_tokens)
     one_call = isinstance(request.tool_choice, dict) or not request.parallel_tool_calls
-    demand = Demand(content, _arguments(request), one_call)
+    demand = Demand(content, _arguments(request, files.dialogue.notice), one_call)
     markers = files.dialogue.thought_markers(prompt)
     if markers and request.raw and not markers.opened:
         markers = None
@@ -74,11 +74,11 @@ def _content(request: Request, special_tokens: Mapping[str, int] | None = None) 
     if request.json_schema is not None and request.grammar is not None:
         raise BadInput("--json-schema and --grammar both describe the answer. Give only one.")
     if request.json_schema is not None:
-        return from_schemas({"The schema": request.json_schema})[0]
+        return from_schema(request.json_schema)
     return None if request.grammar is None else from_text(request.grammar, special_tokens)
 
 
-def _arguments(request: Request) -> dict[str, Grammar]:
+def _arguments(request: Request, notice: Callable[[str], None]) -> dict[str, Grammar]:
     """For each tool that a constrained answer may call, the grammar of its arguments."""
     if request.tool_choice == "none" or not is_constrained(request):
         return {}
@@ -87,9 +87,5 @@ def _arguments(request: Request) -> dict[str, Grammar]:
         functions = [each for each in functions if each["name"] == choice["function"]["name"]]
     if _must_call(request) and not functions:
         raise BadInput("tool_choice demands a call of a tool that is not among the tools.")
-    schemas = {
-        f"The schema of the tool {each['name']}": (each.get("parameters") or _NO_PARAMETERS)
-        | {"type": "object"}
-        for each in functions
-    }
-    return dict(zip((each["name"] for each in functions), from_schemas(schemas), strict=True))
+    schemas = {each["name"]: each.get("parameters") or _NO_PARAMETERS for each in functions}
+    return from_tools({name: each | {"type": "object"} for name, each in schemas.items()}, notice)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from specdec_cli.chat.calls._form import CallForm
 from specdec_cli.chat.calls._notations import Pairs
@@ -34,22 +35,25 @@ def forced_calls(
     one_call: bool,
 ) -> list[str]:
     """The choices of how to call `tools`. A tool that suits none of the forms takes Hermes'."""
-    own = {name: each for name, each in tools.items() if _suits(vocabulary, forms[0], each)}
+    suited = _suited(vocabulary, forms[0], tools)
+    own = {name: each for name, each in tools.items() if name in suited}
     others = {name: each for name, each in tools.items() if name not in own}
     groups = [*((form, own) for form in forms), (JSON, others)]
     return [_blocks(lark, form, group, one_call) for form, group in groups if group]
 
 
-def _suits(vocabulary: Vocabulary, form: CallForm, grammar: Grammar) -> bool:
+def _suited(vocabulary: Vocabulary, form: CallForm, tools: Mapping[str, Grammar]) -> set[str]:
+    """The names of the tools whose schemas the form's notation can be held to."""
     if not isinstance(form.notation, Pairs):
-        return True
-    lark = Lark(vocabulary)
-    try:
-        arguments = _arguments(lark, form, grammar)
-    except _Inexpressible:
-        return False
-    # It is a new grammar, made from a stranger's patterns.
-    return not faults_of(lark.serialised(f'{arguments} "."'))[0]
+        return set(tools)
+    trials = {}
+    for name, grammar in tools.items():
+        with suppress(_Inexpressible):
+            lark = Lark(vocabulary)
+            trials[name] = lark.serialised(f'{_arguments(lark, form, grammar)} "."')
+    # These are new grammars, made from a stranger's patterns.
+    faults = faults_of(*trials.values())
+    return {name for name, fault in zip(trials, faults, strict=True) if not fault}
 
 
 def _blocks(lark: Lark, form: CallForm, tools: Mapping[str, Grammar], one_call: bool) -> str:

@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from specdec_cli._errors import BadInput
 from specdec_cli.grammar import _gbnf
-from specdec_cli.grammar._keywords import DEFINITIONS
+from specdec_cli.grammar._keywords import COUNTS, DEFINITIONS
 from specdec_cli.grammar._narrowing import Schema, close_objects
 from specdec_cli.grammar._schema import MAX_BYTES, CheckedSchema
 from specdec_cli.grammar._trial import TOO_COMPLEX, faults_of
@@ -18,6 +18,11 @@ Grammar = dict[str, Any]  # An entry of llguidance's list of grammars.
 _LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 _UNSATISFIABLE = "Unsatisfiable schema: "
 _MOST_SUSPECTS = 200
+_MOST_NAMED = 3
+# The keywords that a tool's schema does without, one set after another, until llguidance takes it.
+_PARTLY_ENFORCED = ("oneOf", "minProperties", "maxProperties")
+_COSTLY = ("pattern", "patternProperties", "multipleOf", *COUNTS)
+_LOOSENINGS = ((), _PARTLY_ENFORCED, _PARTLY_ENFORCED + _COSTLY)
 _SAMPLING_OPTION = re.compile(
     r"^[ \t]*[\w?!-]+[ \t]*\[[^\]\n]*?\b(stop|temperature|max_tokens)[ \t]*=", re.MULTILINE
 )
@@ -28,22 +33,50 @@ def serialised(*grammars: Grammar) -> str:
     return json.dumps({"grammars": grammars})
 
 
-def from_schemas(schemas: Mapping[str, object]) -> list[Grammar]:
-    """Each key begins a refusal of its schema, as in "The schema"."""
-    grammars, trials = [], []
-    for what, schema in schemas.items():
-        checked = CheckedSchema(schema, what)
+def from_schema(schema: object) -> Grammar:
+    checked = CheckedSchema(schema, "The schema")
+    if fault := _faults([checked])[0]:
+        raise _refusal(fault, CheckedSchema(schema, "The schema"))
+    return json_grammar(checked.root)
+
+
+def from_tools(schemas: Mapping[str, object], notice: Callable[[str], None]) -> dict[str, Grammar]:
+    """By each tool's name. Its client checks a call anyway, so what cannot be enforced is not."""
+
+    def checked(name: str, without: tuple[str, ...]) -> CheckedSchema:
+        what = f"The schema of the tool {name}"
+        return CheckedSchema(schemas[name], what, loose=True, without=without)
+
+    done: dict[str, CheckedSchema] = {}
+    for without in _LOOSENINGS:
+        tried = {name: checked(name, without) for name in schemas if name not in done}
+        faults = dict(zip(tried, _faults(list(tried.values())), strict=True))
+        done |= {name: each for name, each in tried.items() if not faults[name]}
+    for name, fault in faults.items():
+        if fault:
+            raise _refusal(fault, checked(name, _LOOSENINGS[-1]))
+    for name, each in done.items():
+        if each.dropped:
+            places = ", ".join(f"{ascii(place)[1:-1]:.80}" for place in each.dropped[:_MOST_NAMED])
+            more = " and more" if each.dropped[_MOST_NAMED:] else ""
+            notice(f"Calls of {name} are not held to {places}{more}. The client must check that.")
+    return {name: json_grammar(done[name].root) for name in schemas}
+
+
+def _faults(schemas: Sequence[CheckedSchema]) -> list[str]:
+    """What is wrong with each, as it was given or once its objects are closed, which this does."""
+    trials = []
+    for checked in schemas:
         # Closed objects could seem to exclude each other in a `oneOf` where open ones overlap.
         trials.append(serialised(json_grammar(checked.root)))
         close_objects(checked.nodes)
-        grammars.append(json_grammar(checked.root))
-        trials.append(serialised(grammars[-1]))
-    faults = faults_of(*trials) if trials else ()
-    for what, as_given, closed in zip(schemas, faults[::2], faults[1::2], strict=True):
-        if fault := as_given or closed:
-            checked = CheckedSchema(schemas[what], what)
-            raise checked.refusal(*_place_and_cause(fault, checked))
-    return grammars
+        trials.append(serialised(json_grammar(checked.root)))
+    faults = faults_of(*trials)
+    return [given or closed for given, closed in zip(faults[::2], faults[1::2], strict=True)]
+
+
+def _refusal(fault: str, checked: CheckedSchema) -> BadInput:
+    return checked.refusal(*_place_and_cause(fault, checked))
 
 
 def from_text(text: str, special_tokens: Mapping[str, int] | None = None) -> Grammar:
@@ -88,7 +121,7 @@ def _place_and_cause(fault: str, checked: CheckedSchema) -> tuple[str, str]:
         at: serialised(json_grammar(shared | part if '"$ref"' in json.dumps(part) else part))
         for at, part in parts[:_MOST_SUSPECTS]
     }
-    faults = faults_of.__wrapped__(*suspects.values()) if suspects else ()
+    faults = faults_of.__wrapped__(*suspects.values())
     for at, own in zip(suspects, faults, strict=True):
         # A required property passes its fault up under its own name.
         passed_up = own.startswith(_UNSATISFIABLE) and f"'{at.rpartition('/')[2]}'" in fault

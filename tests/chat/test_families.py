@@ -6,6 +6,7 @@ import json
 import pytest
 
 from specdec_cli._errors import BadInput
+from specdec_cli.chat._template import render
 from specdec_cli.chat.families._table import FAMILIES, family_of
 from tests.chat.real_templates import (
     NOT_FOR_CHAT,
@@ -48,7 +49,7 @@ ARGUMENTS = {
     "ports": ["Oban", "12", "St. Ives, Cornwall"],
     "boat": {"name": "true", "crew": 7},
 }
-CHAT = [name for name in names() if name not in NOT_FOR_CHAT]
+CHAT = [name for name in names() if name not in (*NOT_FOR_CHAT, "Qwen3-ASR")]  # For speech.
 
 
 def read_back(template, thoughts, text):
@@ -106,3 +107,14 @@ def test_a_template_that_is_not_for_chat_is_refused(name):
 def test_each_family_is_that_of_a_real_template():
     assert {family_of(source(name)) for name in CHAT} == set(FAMILIES)
     assert len(set(CHAT) - set(WITHOUT_CALLS)) >= 68
+
+
+def test_the_call_that_r1_llama_writes_only_without_content_is_read_back():
+    template = Template("deepseek-ai-DeepSeek-R1-Distill-Llama-8B")
+    function = {"name": "log_tide", "arguments": json.dumps(ARGUMENTS)}
+    calls = [{"type": "function", "function": function}] * 2
+    turn = {"role": "assistant", "content": None, "tool_calls": calls}
+    text = render(source(template.name), {"messages": [QUESTION, turn], "bos_token": ""})
+    answer = text[text.index(">", text.index("Assistant")) + 1 : text.rindex("<")]
+    reader, _ = read_back(template, None, answer)
+    assert (calls_of(reader), reader.content) == ([("log_tide", ARGUMENTS)] * 2, "")

@@ -78,3 +78,19 @@ def test_an_interpreter_that_cannot_start_is_a_failure_of_the_environment(monkey
     monkeypatch.setattr(sys, "executable", str(tmp_path / "gone"))
     with pytest.raises(EnvironmentFailure, match="gone"):
         render("text", {})
+
+
+def test_a_long_history_gets_more_time(monkeypatch):
+    monkeypatch.setattr(_template, "MAX_SECONDS", 0.0)
+    slow = "{% for n in range(20) %}{{ range(99999) | list | length }}{% endfor %}"
+    assert render(slow, {"messages": [{}] * 1000}) == "99999" * 20
+    with pytest.raises(BadInput, match="not finish"):
+        render(slow * 20, {"messages": [{}]})
+
+
+def test_the_shortcut_for_the_methods_of_a_message_opens_no_door():
+    source = "{% for m in messages %}{{ m.get('a', 1) }}{{ m.items() | list }}{% endfor %}"
+    assert render(source, {"messages": [{"get": 2}]}) == "1[('get', 2)]"
+    for escape in ("m.get.__self__.__class__", "m.__class__.mro()", "m.get('f').format(m)"):
+        with pytest.raises(BadInput, match="unsafe"):
+            render("{{ " + escape + ".x }}", {"m": {"f": "{0.__class__.__mro__}"}})

@@ -138,8 +138,6 @@ def test_a_schema_beside_tools(enforced, form, choice, content, call):
 def test_tools_alone_constrain_nothing(enforced):
     odd = {"type": "function", "function": {"name": "f", "parameters": {"not": {}}}}
     assert enforced(tools=[odd]).matcher is None
-    with pytest.raises(BadInput, match="schema of the tool f is refused at /not"):
-        check_constraint(Request(tools=[*TOOLS, odd], tool_choice="required"))
     with pytest.raises(BadInput, match="not among the tools"):
         check_constraint(Request(tools=[odd], tool_choice=NAMED))
 

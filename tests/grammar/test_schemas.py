@@ -120,6 +120,25 @@ def test_only_days_of_the_calendar_are_dates(enforced):
         assert answer.accepts(f'"{day}"') == checker.conforms(day, "date"), day
 
 
+@pytest.mark.parametrize(
+    ("schema", "fitting", "other"),
+    [
+        ({"type": "string", "maxLength": 2.0}, '"ab"', '"abc"'),
+        ({"type": "string", "minLength": 2.0}, '"ab"', '"a"'),
+        ({"type": "array", "maxItems": 1.0}, "[1]", "[1, 2]"),
+        ({"type": "array", "minItems": 1e0}, "[1]", "[]"),
+        ({"type": "object", "maxProperties": 1.0}, '{"a": 1}', '{"a": 1, "b": 2}'),
+        ({"type": "object", "minProperties": 1.0}, '{"a": 1}', "{}"),
+        ({"type": "string", "format": "hostname"}, f'"{"a." * 126}a"', f'"{"a." * 126}ab"'),
+        ({"type": "string", "format": "hostname", "maxLength": 3}, '"a.b"', '"a.bc"'),
+    ],
+    ids=range(8),
+)
+def test_counts_hold_however_they_are_written_or_implied(enforced, schema, fitting, other):
+    answer = enforced(json_schema=schema)
+    assert answer.accepts(fitting) and not answer.accepts(other)
+
+
 def nested(depth):
     schema = {}
     for _ in range(depth):

@@ -1,22 +1,18 @@
-"""The process that renders chat templates: a JSON request on each line in, a reply on each out.
+"""The sandbox's job of rendering a chat template, as transformers would.
 
-A template is a program from a downloaded file. Jinja's sandbox keeps it away from Python, but
-has no limits on time or memory: one `"x".ljust(10**10)` gets past any count of steps. A process
-can be limited as a whole. This file runs as a script, so it imports nothing from the package.
+Jinja's own sandbox keeps a template away from Python, but has no limits on time or memory.
 """
 
-import faulthandler
 import json
-import os
-import sys
-from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
+from types import BuiltinMethodType
 from typing import Any, NoReturn
 
 from jinja2 import Template, TemplateSyntaxError, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
+from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 
 
@@ -51,10 +47,26 @@ def _tojson(
     )
 
 
+class _Environment(SandboxedEnvironment):
+    """Jinja checks each call of `message.get`, which is most of the time for a long history."""
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        if type(obj) is dict and attribute == "get":
+            return obj.get
+        return super().getattr(obj, attribute)
+
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if type(function) is BuiltinMethodType and type(function.__self__) is dict:
+            # Jinja adds these for functions that ask for its context.
+            own = {key: kwargs[key] for key in kwargs if key not in ("_loop_vars", "_block_vars")}
+            return function(*args, **own)
+        return super().call(context, function, *args, **kwargs)
+
+
 @lru_cache(maxsize=4)
 def _compile(source: str) -> Template:
     # Kimi's templates append to lists. Each request has its own copy of the variables.
-    environment = SandboxedEnvironment(
+    environment = _Environment(
         trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationBlock]
     )
     environment.filters["tojson"] = _tojson
@@ -62,40 +74,14 @@ def _compile(source: str) -> Template:
     return environment.from_string(source)
 
 
-def _answer(request: dict[str, Any]) -> dict[str, str]:
+def answer(request: dict[str, Any]) -> dict[str, str | None]:
+    """The text is None if it is too long."""
     try:
         text = _compile(request["source"]).render(request["variables"])
-        if len(text.encode()) > request["max_bytes"]:
-            return {"exceeded": "size"}
+        return {"text": text if len(text.encode()) <= request["max_bytes"] else None}
     except MemoryError:
-        return {"exceeded": "memory"}
+        raise
     except TemplateSyntaxError as error:
         return {"error": f"line {error.lineno}: {error.message}"}
     except Exception as error:  # A template can raise whatever Python can.
         return {"error": str(error)[:300] or type(error).__name__}
-    return {"text": text}
-
-
-def _limit_memory(limit: int) -> None:
-    """Elsewhere the kernel will not do it, and the parent watches instead."""
-    if sys.platform == "linux":
-        import resource
-
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
-
-
-def _serve(memory_limit: int) -> None:
-    _limit_memory(memory_limit)
-    print(os.getpid(), flush=True)
-    for line in sys.stdin.buffer:
-        request = json.loads(line)
-        # This watchdog needs no interpreter lock, and still fires if the parent has been killed.
-        faulthandler.dump_traceback_later(2 * request["seconds"], exit=True)
-        reply = _answer(request)
-        faulthandler.cancel_dump_traceback_later()
-        print(json.dumps(reply), flush=True)
-
-
-if __name__ == "__main__":
-    _serve(int(sys.argv[1]))

@@ -1,18 +1,11 @@
-"""Run as a script: compiles the grammars on stdin, and prints what is wrong with each.
+"""The sandbox's job of compiling a grammar, and saying what is wrong with it."""
 
-It imports nothing of specdec's, so that it starts quickly.
-"""
-
-import contextlib
-import json
-import resource
-import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import llguidance
 
 _STACK_BYTES = 2**21  # Less than the caller has, so that what fits here is sure to fit there.
-_MEMORY_BYTES = 2**30
 _STEPS = 32
 
 
@@ -42,19 +35,10 @@ def _fault(grammar: str, tokenizer: llguidance.LLTokenizer) -> str:
     return ""
 
 
-def _answer() -> None:
-    tokenizer = llguidance.LLTokenizer(llguidance.TokenizerWrapper(_Bytes()), slices=[])
-    for grammar in json.load(sys.stdin):
-        print(json.dumps(_fault(grammar, tokenizer)), flush=True)
+_thread = ThreadPoolExecutor(max_workers=1)
+_tokenizer = llguidance.LLTokenizer(llguidance.TokenizerWrapper(_Bytes()), slices=[])
 
 
-if __name__ == "__main__":
-    for kind, most in (
-        (resource.RLIMIT_CORE, 0),
-        (resource.RLIMIT_CPU, int(sys.argv[1])),
-        (resource.RLIMIT_DATA, _MEMORY_BYTES),
-    ):
-        with contextlib.suppress(ValueError, OSError):  # It is lower already, or not to be had.
-            resource.setrlimit(kind, (most, most))
+def answer(grammar: str) -> str:
     threading.stack_size(_STACK_BYTES)
-    threading.Thread(target=_answer).start()
+    return _thread.submit(_fault, grammar, _tokenizer).result()
