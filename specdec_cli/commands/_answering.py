@@ -67,6 +67,7 @@ def print_stats(generation: Generation) -> None:
         seed=generation.request.seed,
         bit_exact=generation.engine.models.bit_exact,
         speedup=generation.estimated_speedup,
+        model=generation.engine.files.target_argument,
     )
 
 

@@ -89,8 +89,9 @@ def draft_candidates(target: Target) -> Iterator[Candidate]:
 
     for kinship in (2, 1):
         yield from filter(is_new, (each.candidate for each in listed if each.kinship == kinship))
+    judged = {each.candidate.file.path.resolve() for each in listed if each.candidate.file}
     others = [*filter(is_new, (each.candidate for each in listed))]
-    others += islice(filter(is_new, _on_disk(target)), _MOST_FROM_DISK)
+    others += islice(filter(is_new, _on_disk(target, judged)), _MOST_FROM_DISK)
     yield from sorted(others, key=lambda candidate: _rank(candidate, target))
 
 
@@ -183,7 +184,7 @@ def _shares_first_word(name: str, target: Target) -> bool:
     return target.is_called(f"{name.lower().partition('-')[0]}-")
 
 
-def _on_disk(target: Target) -> Iterator[Candidate]:
+def _on_disk(target: Target, besides: set[Path]) -> Iterator[Candidate]:
     """Small files in the caches and beside the target, the most promising size first."""
     names = {model.path: model.name for model in stored_models() if model.complete}
     for path in sorted(target.file.path.parent.glob("*.gguf")) if target.file else ():
@@ -191,8 +192,11 @@ def _on_disk(target: Target) -> Iterator[Candidate]:
             names.setdefault(path, str(path))
     sizes = {}
     for path in names:
-        with suppress(OSError):
-            if 0 < (size := path.stat().st_size) <= _LARGEST_SHARE * target.active_bytes:
+        with suppress(OSError, RuntimeError):  # A link may lead nowhere, or in a circle.
+            if (
+                path.resolve() not in besides
+                and 0 < (size := path.stat().st_size) <= _LARGEST_SHARE * target.active_bytes
+            ):
                 sizes[path] = size
     for path in sorted(sizes, key=lambda path: _distance(sizes[path], target)):
         candidate = candidate_at(path, (names[path],), target)

@@ -54,10 +54,9 @@ def pick_draft(
         if not ready and effort is not Effort.DOWNLOAD:
             missing.append(candidate)
     if missing:
-        named = options.target[0] if len(options.target) == 1 else str(target.path)
         reporter.remark(
             f"No draft model is on disk. To fetch {with_size(missing[0])}, add --draft auto, "
-            f"or run: specdec pull --with-draft {shlex.quote(named)}"
+            f"or run: specdec pull --with-draft {target_argument(target, options)}"
         )
     return None
 
@@ -99,6 +98,11 @@ def memory_shortfall(target: Header, placement: Placement, draft: Header, contex
     # The native kernels keep a repacked copy of a draft beside its mapped file.
     draft_bytes = footprint(draft, context).total() + draft.size_bytes
     return max(target_bytes + draft_bytes + _MEMORY_MARGIN - available_memory(), 0)
+
+
+def target_argument(target: Header, options: LoadOptions) -> str:
+    """The target as it would be typed in a shell."""
+    return shlex.quote(options.target[0] if len(options.target) == 1 else str(target.path))
 
 
 def with_size(candidate: Candidate) -> str:

@@ -8,7 +8,7 @@ from specdec_cli.backend._cores import usable_cores
 from specdec_cli.backend._tokenizer import Tokenizer
 from specdec_cli.chat._messages import Message
 from specdec_cli.config._settings import AUTO, LOOKUP, MTP, LoadOptions, Request
-from specdec_cli.engine._automatic_draft import Effort, pick_draft, resolve_target
+from specdec_cli.engine._automatic_draft import Effort, pick_draft, resolve_target, target_argument
 from specdec_cli.engine._dialogue import Dialogue
 from specdec_cli.engine._placement import Fitter, place_models
 from specdec_cli.models._resolve import check_sources, resolve
@@ -54,6 +54,10 @@ class ModelFiles:
             reporter.notice(f"--ctx is cut to the {trained} tokens that the target knows.")
         self.context_limit = min(options.ctx or trained, trained)
         self.dialogue = Dialogue(self.target, self.tokenizer, reporter, self.context_limit)
+
+    @property
+    def target_argument(self) -> str:
+        return target_argument(self.target, self.options)
 
     @property
     def beside_target(self) -> list[Header]:
@@ -116,7 +120,7 @@ class ModelFiles:
         if asked:
             self.reporter.notice(
                 f"--draft auto found no draft for {self.target.name}, so only lookup guesses. "
-                "`specdec drafts MODEL` lists the candidates."
+                f"`specdec drafts {self.target_argument}` lists the candidates."
             )
         return (LOOKUP,)
 

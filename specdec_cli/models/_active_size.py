@@ -16,7 +16,7 @@ _SCALE_BITS = 0.7  # What a quantization spends on scales, for each weight.
 
 
 def active_bytes(model: Header) -> int:
-    """A token reads one row of an embedding, and only some of the experts."""
+    """The model's size without its idle experts, and without embeddings that are only looked up."""
     used, experts = (
         model.metadata.get(f"{model.architecture}.expert_{key}") for key in ("used_count", "count")
     )

@@ -84,7 +84,7 @@ def _named(text: str) -> list[StoredModel]:
 
 
 def _holding(path: Path, models: list[StoredModel]) -> list[StoredModel]:
-    """By the path itself: a user's link to a model does not name the model."""
+    """The models that have a file at `path`. A user's link to one of them does not count."""
     wanted = _place(path)
     found = {identity(copy) for copy in every_copy() if wanted in map(_place, copy.files)}
     return [model for model in models if identity(model) in found]
@@ -95,7 +95,7 @@ def _place(path: Path) -> tuple[str, str]:
 
 
 def _remove_converted(model: StoredModel) -> Removal:
-    """The safetensors that were fetched for it go with its last quantization."""
+    """Delete the file, and with the last quantization, the safetensors that specdec fetched."""
     sources = []
     if model.repo and model.commit and len(list(model.path.parent.glob("*.gguf"))) == 1:
         folder = _cache.snapshot(model.repo, model.commit)

@@ -17,7 +17,7 @@ __all__ = ["Role", "check_sources", "needs_no_request", "on_disk", "resolve"]
 
 
 def check_sources(sources: Sequence[str]) -> None:
-    """Refuse what is wrong on its face. In a list, a path may be absent on this machine."""
+    """Refuse a malformed source or a missing path. In a list, a path may be absent."""
     first, *others = [_source(text, "target") for text in sources]
     if isinstance(first, LocalSource) and not others and (problem := first.problem()):
         raise BadInput(problem)

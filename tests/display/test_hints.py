@@ -11,12 +11,12 @@ MODEL = {"draft": "small.gguf"}
     ("request_values", "tokens", "guessed", "draft_seconds", "said"),
     [
         (MODEL, 5, None, 0, "too short"),
-        ({}, 50, None, 0, "--draft auto"),
+        ({}, 50, None, 0, "`specdec drafts m.gguf`"),
         (MODEL | {"draft_tokens": 12}, 50, Counts(100, 10), 0, "-k auto"),
-        (MODEL, 50, None, 0, "was not used"),
+        (MODEL, 50, None, 0, "was not used. `specdec tune -m m.gguf`"),
         (MODEL, 50, Counts(100, 10), 0, "Only 10%"),
         (MODEL, 50, Counts(40, 30), 0.9, "cheaper draft"),
-        (MODEL, 50, Counts(40, 30), 0.1, "doctor"),
+        (MODEL, 50, Counts(40, 30), 0.1, "doctor -m m.gguf"),
     ],
 )
 def test_the_hint_follows_the_cause(request_values, tokens, guessed, draft_seconds, said):
@@ -24,5 +24,5 @@ def test_the_hint_follows_the_cause(request_values, tokens, guessed, draft_secon
     if guessed:
         stats.by_source["draft"] = guessed
     request = Request(**request_values)
-    assert said in hint_for(stats, request, 1.0)
-    assert hint_for(stats, request, 1.5) is hint_for(stats, request, None) is None
+    assert said in hint_for(stats, request, 1.0, "m.gguf")
+    assert hint_for(stats, request, 1.5, "m") is hint_for(stats, request, None, "m") is None

@@ -11,6 +11,7 @@ import pytest
 from specdec_cli._errors import BadInput, EnvironmentFailure
 from specdec_cli.models._resolve import on_disk
 from specdec_cli.models.convert import _convert, _safetensors
+from specdec_cli.models.convert._architectures import ARCHITECTURES, Architecture
 from specdec_cli.models.convert._store import path_for_folder
 from specdec_cli.models.gguf._header import read_header
 from tests.support.tiny_checkpoints import (
@@ -61,6 +62,8 @@ def expected_logits(weights, frequencies=FREQUENCIES, layers=LAYERS, without_rop
         w = {n.split(".")[-2]: v.T for n, v in weights.items() if f".{index}." in n}
         h = norm(x, w["input_layernorm"])
         q, k, v = (heads(h @ w[f"{name}_proj"]) for name in "qkv")
+        if "q_norm" in w:
+            q, k = norm(q, w["q_norm"]), norm(k, w["k_norm"])
         if index not in without_rope:
             q, k = rotate(q), rotate(k)
         scores = np.tril(np.exp(q @ k.swapaxes(1, 2) / np.sqrt(HEAD)))
@@ -133,6 +136,18 @@ def test_smollm3_has_no_rope_in_every_fourth_layer(tmp_path, fetch):
     assert read_header(path).architecture == "smollm3"
     assert error_of(path, expected_logits(weights, layers=5, without_rope=[3])) < 0.02
     assert error_of(path, expected_logits(weights, layers=5)) > 0.1
+
+
+def test_another_architecture_takes_only_a_row(tmp_path, fetch, monkeypatch):
+    norms = [(f"attn_{x}_norm.weight", f"self_attn.{x}_norm.weight", "head_size") for x in "qk"]
+    row = Architecture("qwen3", extra_vectors=tuple(norms), interleaves_rope=False)
+    monkeypatch.setitem(ARCHITECTURES, "qwen3", row)
+    weights = random_weights()
+    for index in range(LAYERS):
+        for _, name, _ in norms:
+            weights[f"model.layers.{index}.{name}"] = (np.arange(HEAD, dtype="<f4") + 8) / 16
+    path = fetch(f"{write_checkpoint(tmp_path / 'm', weights, config={'model_type': 'qwen3'})}:F32")
+    assert error_of(path, expected_logits(weights)) < 0.02
 
 
 def test_the_publishers_sampling_and_a_template_in_its_own_file_are_kept(folder, fetch):

@@ -8,7 +8,8 @@ _SHORT_ANSWER = 16
 _POOR_ACCEPTANCE = 0.4
 
 
-def hint_for(stats: Statistics, request: Request, speedup: float | None) -> str | None:
+def hint_for(stats: Statistics, request: Request, speedup: float | None, model: str) -> str | None:
+    """The commands in the hint name `model`. Without it, they would fetch the default profile."""
     if speedup is None or speedup >= _WORTHWHILE:
         return None
     if len(stats.tokens) < _SHORT_ANSWER:
@@ -16,7 +17,7 @@ def hint_for(stats: Statistics, request: Request, speedup: float | None) -> str 
     if not request.uses_draft_model:
         return (
             "Lookup helps only where the answer repeats earlier text. "
-            "--draft auto adds a draft model; `specdec drafts MODEL` lists the candidates."
+            f"`specdec drafts {model}` shows whether a draft model could do more."
         )
     if request.draft_tokens != "auto":
         return f"-k {request.draft_tokens} guesses whatever that costs. Try -k auto."
@@ -24,13 +25,18 @@ def hint_for(stats: Statistics, request: Request, speedup: float | None) -> str 
     if guessed is None or guessed.rate is None:
         return (
             "The draft would have cost more than it saved, and was not used. "
-            "`specdec tune` compares others."
+            f"`specdec tune -m {model}` compares others."
         )
     if guessed.rate < _POOR_ACCEPTANCE:
         return (
             f"Only {guessed.rate:.0%} of the draft's guesses were right. "
-            "`specdec tune --prompts FILE` compares drafts on texts like this."
+            f"`specdec tune -m {model} --prompts FILE` compares drafts on texts like this."
         )
     if stats.draft_seconds > stats.verify_seconds / 2:
-        return "Drafting took much of the time. `specdec tune` looks for a cheaper draft."
-    return "A batch costs nearly as much here as its tokens one by one. `specdec doctor` shows why."
+        return (
+            f"Drafting took much of the time. `specdec tune -m {model}` looks for a cheaper draft."
+        )
+    return (
+        "A batch costs nearly as much here as its tokens one by one. "
+        f"`specdec doctor -m {model}` shows why."
+    )

@@ -24,6 +24,7 @@ def print_summary(
     seed: int | None,
     bit_exact: bool,
     speedup: float | None = None,
+    model: str = "MODEL",
 ) -> None:
     console = stderr_console()
     console.print()
@@ -37,7 +38,7 @@ def print_summary(
         facts.add_row(name, value)
     if speedup is not None:
         facts.add_row("Speed-up, estimated", f"{speedup:.1f}x plain decoding")
-    if hint := hint_for(stats, request, speedup):
+    if hint := hint_for(stats, request, speedup, model):
         facts.add_row("Hint", hint)
     for name, value in _caveats(stats, request, bit_exact):
         facts.add_row(name, value, style="yellow")

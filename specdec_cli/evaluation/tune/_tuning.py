@@ -124,7 +124,7 @@ def _engine(
 
 
 def _time_threads(engine: Engine, settings: Settings, prompt: list[int]) -> dict[int, float]:
-    """A quick look, so that only promising thread counts are calibrated."""
+    """The seconds of a small batch by thread count, so that only promising ones are calibrated."""
     most = engine.files.threads
     counts = {most} if settings.threads else {most, most * 3 // 4, most // 2, most // 4} - {0}
     model = engine.target
@@ -142,7 +142,7 @@ def _time_threads(engine: Engine, settings: Settings, prompt: list[int]) -> dict
 def _setups(
     engine: Engine, settings: Settings, thread_seconds: dict[int, float]
 ) -> Iterator[Setup]:
-    """Each differs from the default in one way."""
+    """The setups worth trying, each of which differs from the default in one way."""
     for threads, seconds in thread_seconds.items():
         if threads != engine.files.threads and seconds < _HOPELESS_THREADS * min(
             thread_seconds.values()

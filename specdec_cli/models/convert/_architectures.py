@@ -9,6 +9,11 @@ class Architecture:
     gguf_name: str
     # What Transformers assumes where config.json is silent, if that is not Llama's value.
     defaults: Mapping[str, object] = field(default_factory=dict)
+    # A layer's tensors beyond Llama's: the GGUF name, the checkpoint's, and the Config property
+    # that gives its length. As in ("attn_q_norm.weight", "self_attn.q_norm.weight", "head_size").
+    extra_vectors: tuple[tuple[str, str, str], ...] = ()
+    # Whether llama.cpp's RoPE pairs neighbouring rows, so that Q and K must be reordered.
+    interleaves_rope: bool = True
     # llama.cpp leaves RoPE out of every Nth layer, whatever the file says.
     no_rope_interval: int | None = None
     # Whether llama.cpp's converter writes the head size even if config.json has no head_dim.

@@ -81,6 +81,9 @@ class Config(BaseModel):
         for index in range(self.num_hidden_layers):
             for ours, (theirs, shape) in layer.items():
                 found[f"blk.{index}.{ours}.weight"] = f"model.layers.{index}.{theirs}.weight", shape
+            for ours, theirs, length in self.architecture.extra_vectors:
+                shape = (getattr(self, length),)
+                found[f"blk.{index}.{ours}"] = f"model.layers.{index}.{theirs}", shape
         found["output_norm.weight"] = "model.norm.weight", (width,)
         if not self.tie_word_embeddings:
             found["output.weight"] = "lm_head.weight", (self.vocab_size, width)
@@ -128,7 +131,7 @@ def read_config(folder: Path, label: str) -> Config:
 
 
 def _rope_settings(content: dict[str, Any]) -> object:
-    """Transformers has kept these under three spellings."""
+    """Return the RoPE settings, which Transformers has spelled in three ways."""
     nested = content.get("rope_parameters") or content.get("rope_scaling") or {}
     if not isinstance(nested, dict):
         return nested

@@ -28,6 +28,7 @@ _FLOAT_TYPES = {
     "F16": gguf.LlamaFileType.MOSTLY_F16,
     "BF16": gguf.LlamaFileType.MOSTLY_BF16,
 }
+_ROTATED = ("attn_q.weight", "attn_k.weight")
 _METADATA_ALLOWANCE = 16 * 2**20
 
 
@@ -168,7 +169,7 @@ def _write_header(checkpoint: _Checkpoint, precision: str, path: Path) -> None:
 
 
 def _append_tensors(checkpoint: _Checkpoint, precision: str, path: Path, advance: Advance) -> None:
-    """GGUFWriter takes only whole tensors, and an embedding can be gigabytes."""
+    """Write the tensors in slabs. GGUFWriter takes only whole ones, which can be gigabytes."""
     config = checkpoint.config
     with path.open("ab") as file:
 
@@ -180,7 +181,7 @@ def _append_tensors(checkpoint: _Checkpoint, precision: str, path: Path, advance
             file.write(divisors.tobytes())
             align()
         for name, tensor in checkpoint.tensors.items():
-            rotated = name.endswith(("attn_q.weight", "attn_k.weight"))
+            rotated = config.architecture.interleaves_rope and name.endswith(_ROTATED)
             for slab in tensor.slabs(config.head_size if rotated else 1):
                 rows = _interleave_halves(slab, config.head_size) if rotated else slab
                 advance(file.write(cast(rows, tensor.dtype, _precision_of(tensor, precision)).data))

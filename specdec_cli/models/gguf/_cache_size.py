@@ -8,7 +8,7 @@ _F16_BYTES = 2
 
 
 def kv_bytes_per_token(metadata: Mapping[str, Any], architecture: str, *, head_only: bool) -> int:
-    """Sliding-window layers count in full: they keep every token, so that they can roll back."""
+    """The KV cache of one token. Sliding-window layers keep every token, so they count in full."""
 
     def count(key: str, default: int = 0, layer: int | None = None) -> int:
         """Some counts may be given once, or for each layer."""

@@ -162,7 +162,7 @@ def _of_layer(file: Header, key: str, layer: int) -> object:
 
 
 def _depth(file: Header) -> int:
-    """Its layers without the MTP ones."""
+    """The number of layers, without the MTP ones."""
     extra = _value(file, "nextn_predict_layers")
     return file.layers - (extra if isinstance(extra, int) else 0)
 

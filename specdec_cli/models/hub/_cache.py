@@ -99,7 +99,7 @@ def receipt_path(path: Path) -> Path:
 
 
 def _stamp(path: Path) -> str:
-    """Of the link and not its blob: it changes if another program makes the link anew."""
+    """The time of the link itself, which changes if another program downloads the file again."""
     return str(path.lstat().st_mtime_ns)
 
 

@@ -137,7 +137,7 @@ class HubRepository:
             yield
 
     def _list(self) -> dict[str, int]:
-        """list_repo_tree has no timeout, and retries in silence for up to minutes."""
+        """Each file's size. The client's list_repo_tree has no timeout, and retries in silence."""
         repo, revision = self._reference.repo, quote(self._reference.revision, safe="")
         url = f"{self._endpoint}/api/models/{repo}/tree/{revision}?recursive=true"
         sizes: dict[str, int] = {}
@@ -195,7 +195,7 @@ def _retried(request: Callable[[], Result]) -> Result:
 
 
 def _remove_abandoned_downloads(repo: str) -> None:
-    """A killed client leaves its partial file for good. A live one holds that file's lock."""
+    """Delete the partial files of clients that were killed. A live client holds its file's lock."""
     folder = repo_folder(repo)
     for blob in folder.glob("blobs/*.*.incomplete"):
         lock = cache_root() / ".locks" / folder.name / f"{blob.name.partition('.')[0]}.lock"

@@ -31,7 +31,7 @@ def files_under(folder: Path) -> Files:
 
 
 def llama_cpp_cache() -> Path:
-    """Older versions keep every download here. Today's do only if LLAMA_CACHE is set."""
+    """llama.cpp's download folder. Its current versions use it only if LLAMA_CACHE is set."""
     if chosen := os.environ.get("LLAMA_CACHE"):
         return path_from(chosen).resolve()
     return platformdirs.user_cache_path("llama.cpp", appauthor=False, opinion=False)
@@ -51,7 +51,7 @@ def flat_prefix(repo: str) -> str:
 
 
 def lm_studio_folders() -> list[Path]:
-    """Each holds owner/repo/file.gguf."""
+    """LM Studio's model folders, each of which holds owner/repo/file.gguf."""
     homes = [path_from("~/.lmstudio"), path_from("~/.cache/lm-studio")]
     with suppress(OSError, ValueError):
         pointer = path_from("~/.lmstudio-home-pointer").read_text(encoding="utf-8")

@@ -93,7 +93,7 @@ def quant_of(name: str) -> str | None:
 def _whole_models(
     models: list[str], reference: HubReference, role: Role, whole_list: bool
 ) -> list[str]:
-    """Heads stand in only where the repository has nothing else."""
+    """The files that are whole models, or the heads if the repository has nothing else."""
     possible = [name for name in models if not _SURELY_HEAD.search(name)]
     whole = [name for name in possible if not _LIKELY_HEAD.search(name)]
     if whole or not whole_list:
@@ -125,7 +125,7 @@ def _not_a_target(problem: str) -> BadInput:
 
 
 def _matching(models: list[str], tag: str) -> list[str]:
-    """By the quantization; failing that, as llama.cpp does, by any whole words of the name."""
+    """The models of that quantization, or else those with `tag` as whole words of the name."""
     tag = _spelled_one_way(tag)
     words = re.compile(rf"(?:^|[-./]){re.escape(tag)}[.-]", re.IGNORECASE)
     matches = (
@@ -137,7 +137,7 @@ def _matching(models: list[str], tag: str) -> list[str]:
 
 
 def _without_mtp(names: list[str]) -> list[str]:
-    """X-Q8_0-mtp.gguf beside X-Q8_0.gguf is either its head or the same model with a head."""
+    """Prefer X-Q8_0.gguf to X-Q8_0-mtp.gguf, which is its head or the same model with a head."""
     return [name for name in names if "mtp" not in name.lower()] or names
 
 
