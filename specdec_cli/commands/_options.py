@@ -166,6 +166,9 @@ Reasoning = Annotated[
 SessionPath = Annotated[
     Path | None, option("Prompt", "--session", "Continue this conversation, and save it.", "FILE")
 ]
+Parallel = Annotated[
+    str | None, _placement("--parallel -np", "Answers written at once. Default: auto.", "N")
+]
 MaxTokens = Annotated[int | None, _sampling("--max-tokens -n", "Default: 1024.", "N")]
 Stop = Annotated[list[str] | None, _sampling("--stop", "End before this text.", "TEXT")]
 

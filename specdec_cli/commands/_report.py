@@ -99,5 +99,5 @@ def _verified(testbed: "Testbed", settings: "Settings") -> tuple[str, str | None
     chosen = BUILT_IN_PROMPTS[: max(affordable // _TOKENS, 1)]
     settings = settings.changed(max_tokens=min(max(affordable, _FEWEST_TOKENS), _TOKENS))
     prompts = [files.encode(prompt.messages, settings) for prompt in chosen]
-    checks = verify(testbed.engine, prompts, settings, 1, files.reporter)
+    checks, _ = verify(testbed.engine, prompts, settings, 1, files.reporter, batched_cases=0)
     return verify_section(checks), failure_text(checks, testbed.models.bit_exact)

@@ -9,6 +9,7 @@ from specdec_cli.commands._options import (
     CacheOptions,
     DraftOptions,
     ModelOptions,
+    Parallel,
     Reasoning,
     SamplingOptions,
     Stop,
@@ -42,6 +43,7 @@ def serve(
     models: ModelOptions,
     drafting: DraftOptions,
     caching: CacheOptions,
+    parallel: Parallel = None,
     sampling: SamplingOptions,
     reasoning: Reasoning = None,
     max_tokens: Annotated[
@@ -66,7 +68,14 @@ def serve(
     from specdec_cli.commands._settings import Flags
 
     flags = Flags(
-        models, drafting, caching, sampling, reasoning=reasoning, max_tokens=max_tokens, stop=stop
+        models,
+        drafting,
+        caching,
+        sampling,
+        reasoning=reasoning,
+        max_tokens=max_tokens,
+        parallel=parallel,
+        stop=stop,
     )
     settings = flags.settings(defaults={"sampling": "model", "max_tokens": _MAX_TOKENS})
     if queue_size < 0:

@@ -28,7 +28,7 @@ def verify(
     ] = 1,
     output: OutputOptions,
 ) -> None:
-    """Check on these models and this machine that speculation changes nothing.
+    """Check on these models and this machine that speculation and batching change nothing.
 
     Examples:
       specdec verify
@@ -59,8 +59,9 @@ def verify(
     files.check_fits(longest := max(map(len, encoded)))
     with open_engine(files, longest + settings.max_tokens, isolated=True) as engine:
         bit_exact = engine.models.bit_exact
-        comparisons = _verification.verify(engine, encoded, settings, runs, reporter)
+        alone, batched = _verification.verify(engine, encoded, settings, runs, reporter)
 
+    comparisons = alone + batched
     context = max(each.context for each in comparisons)
     difference = max(each.max_logit_difference for each in comparisons)
     if output.json:
@@ -68,16 +69,17 @@ def verify(
             {
                 "identical": not any(each.mismatch for each in comparisons),
                 "prompts": len(prompts),
-                "tokens": sum(each.tokens for each in comparisons),
+                "tokens": sum(each.tokens for each in alone),
                 "max_logit_difference": difference,
                 "longest_context": context,
                 "bit_exact": bit_exact,
                 "seed": settings.seed,
-                "comparisons": [asdict(each) for each in comparisons],
+                "comparisons": [asdict(each) for each in alone],
+                "batched": [asdict(each) for each in batched],
             }
         )
     else:
-        print_verification(comparisons, settings.seed)
+        print_verification(alone, batched, settings.seed)
     if context <= _verification.KERNEL_BOUNDARY:
         reporter.notice(
             f"The longest context was {context} tokens. Attention changes kernel after "

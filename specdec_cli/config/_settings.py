@@ -81,6 +81,7 @@ class LoadOptions(_Options):
     kernels: Annotated[KernelName, BeforeValidator(_auto_if_empty), Folded] = "auto"
     cache: bool = False
     cache_size: Annotated[float, Field(gt=0, le=1e6)] = 4.0  # In GB.
+    parallel: Annotated[Literal["auto"] | Annotated[int, Field(ge=1, le=32)], Folded] = "auto"
 
 
 class Request(_Options):

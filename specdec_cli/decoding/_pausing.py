@@ -12,12 +12,20 @@ Pausing = Generator[None, None, Result]
 
 def finish(work: Pausing[Result]) -> Result:
     """Run it alone, to its end."""
-    try:
-        while True:
-            next(work)
-    except StopIteration as end:
-        result: Result = end.value
-        return result
+    return together([work])[0]
+
+
+def together(works: list[Pausing[Result]]) -> list[Result]:
+    """Run each to its next pause, in turn, until all have ended."""
+    results: dict[int, Result] = {}
+    while len(results) < len(works):
+        for index, work in enumerate(works):
+            try:
+                if index not in results:
+                    next(work)
+            except StopIteration as end:
+                results[index] = end.value
+    return [results[index] for index in range(len(works))]
 
 
 def at_once(result: Result) -> Pausing[Result]:

@@ -8,28 +8,30 @@ from specdec_cli.evaluation._verification import Check
 
 _CAUSES = {
     "numerics": "The logits differed by {difference:.3g}, so the cause is numerics: "
-    "llama.cpp computes them differently at another batch width.",
+    "llama.cpp computes them differently at another batch size.",
     "rule": "The logits were equal. This acceptance rule may change the text; `exact` does not.",
     "bug": "The logits were equal, so this is a bug in specdec. Please report it.",
 }
 
 
-def print_verification(comparisons: Sequence[Check], seed: int | None) -> None:
+def print_verification(alone: Sequence[Check], batched: Sequence[Check], seed: int | None) -> None:
+    comparisons = [*alone, *batched]
     rows = (
         (
             each.prompt,
             f"temperature {each.temperature:g}" if each.temperature else "greedy",
+            "alone" if index < len(alone) else "in a batch",
             each.draft_tokens,
             each.tokens,
             each.context,
             f"{each.max_logit_difference:.3g}",
             "NO" if each.mismatch else "yes",
         )
-        for each in comparisons
+        for index, each in enumerate(comparisons)
     )
-    headings = ("Prompt", "Sampling", "-k", "Tokens", "Context", "Logit gap", "Same")
+    headings = ("Prompt", "Sampling", "Ran", "-k", "Tokens", "Context", "Logit gap", "Same")
     console = stdout_console()
-    console.print(table(headings, rows, text_columns=2))
+    console.print(table(headings, rows, text_columns=3))
     verdict = "Different" if any(each.mismatch for each in comparisons) else "Identical"
     console.print(
         f"\n{verdict}: {sum(each.tokens for each in comparisons)} tokens compared, largest logit "

@@ -1,11 +1,10 @@
 """Several answers that are written at once, a round at a time."""
 
-from collections import deque
-from collections.abc import Generator
 from threading import Event
 
 from specdec_cli.engine._engine import Engine
 from specdec_cli.engine._generation import Generation, Step
+from specdec_cli.engine._submission import Submission
 
 
 class Batch:
@@ -13,7 +12,7 @@ class Batch:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._open: deque[tuple[Generation, Generator[Step, None, None]]] = deque()
+        self._open: dict[Submission, Generation] = {}
 
     def __len__(self) -> int:
         return len(self._open)
@@ -22,13 +21,9 @@ class Batch:
         self, generation: Generation, cancel: Event | None = None, *, reuse: bool = True
     ) -> None:
         """Without `reuse`, the whole prompt is prefilled, whatever is cached."""
-
-        def steps() -> Generator[Step, None, None]:
-            if not reuse:
-                self._engine.clear()
-            yield from generation.steps(cancel)
-
-        self._open.append((generation, steps()))
+        submission = generation.submission(cancel, reuse=reuse)
+        self._open[submission] = generation
+        self._engine.submit(submission)
 
     def step(self) -> list[tuple[Generation, Step | Exception]]:
         """Make one forward pass, and return what came of it, which may be nothing yet.
@@ -36,18 +31,24 @@ class Batch:
         A generation leaves with a step that has a finish reason, or with an exception, such as
         `Cancelled`. Neither touches the others.
         """
-        generation, steps = self._open[0]
-        try:
-            outcome: Step | Exception = next(steps)
-            if isinstance(outcome, Step) and not outcome.round.finish_reason:
-                return [(generation, outcome)]
-            next(steps, None)
-        except Exception as error:
-            outcome = error
-        self._open.popleft()
-        return [(generation, outcome)]
+        results: list[tuple[Generation, Step | Exception]] = []
+        for submission, outcome in self._engine.step():
+            if not (generation := self._open.get(submission)):
+                continue
+            try:
+                result = outcome if isinstance(outcome, Exception) else generation.take(outcome)
+            except Exception as error:
+                result = error
+            results.append((generation, result))
+            if isinstance(result, Exception) or result.round.finish_reason:
+                self._drop(submission)
+        return results
 
     def close(self) -> None:
         """Drop the generations that have not finished."""
-        while self._open:
-            self._open.pop()[1].close()
+        for submission in list(self._open):
+            self._drop(submission)
+
+    def _drop(self, submission: Submission) -> None:
+        self._engine.withdraw(submission)
+        self._open.pop(submission).close()

@@ -1,19 +1,16 @@
-"""`--cache`: when a model's reading is taken from the disk, and when it is put there."""
+"""`--cache`: when a KV cache is taken from the disk, and when it is put there."""
 
 from collections.abc import Sequence
 
 from specdec_cli.backend import _library, _state_store
 from specdec_cli.backend._cores import processor_name
 from specdec_cli.backend._model import LlamaModel
+from specdec_cli.backend._saved import tokens_to_move
 from specdec_cli.backend._state_store import StateStore
 from specdec_cli.backend.native import _library as native
 from specdec_cli.engine._files import ModelFiles
 from specdec_cli.engine._models import Loaded
 from specdec_cli.models.gguf._shards import shard_names
-
-# Moving a whole state takes about as long as reading this share of its tokens.
-_WORTHWHILE_SHARE = 1 / 32
-_FEWEST_TOKENS = 16
 
 
 class DiskCache:
@@ -23,22 +20,23 @@ class DiskCache:
         self._reporter = files.reporter
         self._store = StateStore(_key(loaded, files), int(files.options.cache_size * 1e9))
         self._writes = True
-        if not model.portable:
+        if not model.cache.portable:
             self._give_up("on these kernels, its sliding window would come back with other bits")
 
     def fetch(self, prompt: Sequence[int]) -> None:
-        if not self._model.portable:
+        if not self._model.cache.portable:
             return
         held = self._model.reusable(prompt)
-        if saved := self._store.find(prompt, more_than=held and held + _worthwhile(prompt)):
-            self._model.restore(saved)
+        if saved := self._store.find(prompt, more_than=held and held + tokens_to_move(len(prompt))):
+            self._model.runner.restore(self._model.cache, saved)
 
     def store(self) -> None:
-        tokens = self._model.lasting
+        tokens = self._model.cache.lasting
         # The last token of a prompt is always read, so ask about one more.
-        if not self._writes or len(tokens) < self._store.covers([*tokens, 0]) + _worthwhile(tokens):
+        worthwhile = self._store.covers([*tokens, 0]) + tokens_to_move(len(tokens))
+        if not self._writes or len(tokens) < worthwhile:
             return
-        saved = self._model.export()
+        saved = self._model.cache.export()
         if not saved.trimmable and saved.tokens != tokens:
             return
         try:
@@ -50,10 +48,6 @@ class DiskCache:
     def _give_up(self, cause: str) -> None:
         self._writes = False
         self._reporter.notice(f"--cache does not keep what {self._name} has read: {cause}.")
-
-
-def _worthwhile(tokens: Sequence[int]) -> int:
-    return max(_FEWEST_TOKENS, int(_WORTHWHILE_SHARE * len(tokens)))
 
 
 def _key(loaded: Loaded, files: ModelFiles) -> object:

@@ -1,214 +1,253 @@
-"""What the models have read, and what the policy has learned, from one request to the next."""
+"""Writes answers: one forward pass at a time, shared by all the requests that are running."""
 
-import functools
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from threading import Event
 
-from specdec_cli._errors import Cancelled, SpecdecError
-from specdec_cli.backend import _kernels, _library
-from specdec_cli.backend._context import Context
-from specdec_cli.backend._model import LlamaModel
-from specdec_cli.backend._snapshots import with_rollback
-from specdec_cli.backend.heads._head import Head
-from specdec_cli.backend.heads._kinds import open_head
-from specdec_cli.chat._messages import Message
+from specdec_cli._errors import Cancelled
+from specdec_cli.backend import _library
 from specdec_cli.config._settings import Request
+from specdec_cli.decoding._pausing import Pausing, together
 from specdec_cli.decoding._protocols import Model
 from specdec_cli.decoding._records import Round
-from specdec_cli.engine._disk_cache import DiskCache
-from specdec_cli.engine._files import ModelFiles, Sources
+from specdec_cli.decoding._sampling import Logits
+from specdec_cli.engine._contexts import USUAL_ANSWER, Contexts
+from specdec_cli.engine._files import ModelFiles
 from specdec_cli.engine._models import Loaded, Models
 from specdec_cli.engine._proposers import Proposers
-from specdec_cli.engine._strategy import rounds_for
+from specdec_cli.engine._scheduler import Pass, Scheduler
+from specdec_cli.engine._strategy import sequence_for
+from specdec_cli.engine._submission import Submission
 
-_USUAL_ANSWER = 1024  # Room for a longer one is made when it gets that far.
-_SHORT_ANSWER = 256
-_SECOND_READING_SHARE = 0.1  # Of the time that plain decoding would take for the answer.
+Outcome = tuple[Submission, Round | Exception]
+_AUTO_PARALLEL = 8  # Past about so many rows, each costs as much as it would in another pass.
 
 
 class Engine:
-    """Answers one request at a time, with the tokens that a fresh process would give.
+    """Each answer has the tokens that a fresh process would give it alone.
 
     The context starts with `room` for that many tokens, and grows. An `isolated` engine is for
-    measuring: a request inherits nothing but the reading of the very same prompt, with its time.
+    measuring: a request inherits nothing but the prefill of the very same prompt, with its time.
     """
 
     def __init__(
-        self, models: Models, room: int = 0, *, isolated: bool = False, target: Loaded | None = None
+        self,
+        models: Models,
+        room: int = 0,
+        *,
+        parallel: int = 1,
+        isolated: bool = False,
+        target: Loaded | None = None,
     ) -> None:
         self.models, self.files = models, models.files
-        self.parallel = 1  # How many answers it writes at once.
         self._isolated = isolated
-        self._last_prompt: list[int] = []
-        self._disk: dict[LlamaModel, DiskCache] = {}
-        size = min(self.files.options.ctx or room, self.files.context_limit)
-        with ExitStack() as stack:
-            self.target = self._open(target or models.target, size, stack, undoes=True)
-            calls = (target or models.target).calibration.costs
-            self.costs = with_rollback(calls, self.target.context, self.target.widths)
-            self.drafts: dict[Sources, LlamaModel] = {}
-            self.heads: dict[Sources, Head] = {}
-            for name, loaded in (models.drafts | models.heads).items():
-                try:
-                    if name in models.heads:
-                        head = open_head(loaded.weights, self.target)
-                        self.heads[name] = stack.enter_context(closing(head))
-                    else:  # A draft takes back several calls at once, which only a copy allows.
-                        self.drafts[name] = self._open(loaded, size, stack, undoes=False)
-                except SpecdecError as error:
-                    models.drop(name, error)
-            self.close = stack.pop_all().close
-        self._proposers = Proposers(models, self.costs, self.drafts, self.heads, self._disk)
+        self._contexts = contexts = Contexts(models, room, parallel, isolated, target)
+        self.close, self.costs, self.batching = contexts.close, contexts.costs, contexts.batching
+        self.parallel = len(contexts.target.models)
+        self.target, self.heads = contexts.target.models[0], contexts.heads
+        self.drafts = {name: slots.models[0] for name, slots in contexts.drafts.items()}
+        self._proposers = Proposers(models, self.costs, contexts.heads, contexts.disk)
+        self._scheduler = Scheduler(self.target.runner, contexts.most_cells)
+        self._outcomes: list[Outcome] = []
+        self._clock: Callable[[], float] = time.perf_counter
 
-    def generate(
-        self,
-        prompt: Sequence[int],
-        request: Request,
-        *,
-        predicted: Sequence[int] = (),
-        cancel: Event | None = None,
-        messages: Sequence[Message] = (),
-    ) -> Generator[Round, None, None]:
-        """Raises `Cancelled` soon after `cancel` is set. To stop asking for rounds is safe too."""
-        self.files.check_fits(len(prompt))
-        cancel = cancel or Event()
-        used = [model for model in (self.target, self.drafts.get(request.draft)) if model]
-        for model in used:
-            model.context.cancel = cancel
+    def submit(self, submission: Submission) -> None:
+        self._scheduler.waiting.append(submission)
+
+    def step(self) -> list[Outcome]:
+        """Make one forward pass. A request leaves with its last round, or with an exception."""
         try:
-            request = self._prepare(request)
-            head = self.target.follower
-            self.target.lead(head if self._head_reads_along(prompt, request) else None)
-            cached, text = self._read(prompt, request), list(prompt)
-            self.target.lead(head)
-            for finished in self._rounds(
-                self.target, prompt, request, predicted, messages=messages
-            ):
-                text += finished.tokens
-                yield finished if finished.index else replace(finished, cached_tokens=cached)
-                if cancel.is_set() and not finished.finish_reason:
-                    raise Cancelled
-        except (Cancelled, GeneratorExit):
-            raise
+            self._admit()
+            self._run(self._scheduler.pick())
         except BaseException:
             if _library.safe_to_free():  # It may have struck between a call and its bookkeeping.
                 self.clear()
             raise
-        finally:
-            for model in used:
-                model.context.cancel = Event()
-        self.target.drop_guesses(text[:-1])  # An export with them would serve no later prompt.
-        for model in used:
-            if disk := self._disk.get(model):
-                disk.store()
+        outcomes, self._outcomes = self._outcomes, []
+        return outcomes
 
-    def generate_on(
+    def withdraw(self, submission: Submission) -> None:
+        """Stop a request wherever it stands. What it has computed stays cached."""
+        if self._scheduler.remove(submission):
+            submission.progress.close()
+            self._contexts.release(submission)
+
+    def run(self, submission: Submission) -> Generator[Round, None, None]:
+        """The rounds of a request that has the engine to itself. It is safe to stop asking."""
+        self.submit(submission)
+        try:
+            while True:
+                for _, outcome in self.step():
+                    if isinstance(outcome, Exception):
+                        raise outcome
+                    yield outcome
+                    if outcome.finish_reason:
+                        return
+        finally:
+            self.withdraw(submission)
+
+    def generate(
         self,
-        target: Model,
-        prompt: Sequence[int],
+        prompt: list[int],
         request: Request,
         *,
-        predicted: Sequence[int] = (),
-        clock: Callable[[], float] = time.perf_counter,
-    ) -> Iterator[Round]:
-        """With a stand-in for the target: a recorder around it, or a replay of it.
+        predicted: Iterable[int] = (),
+        cancel: Event | None = None,
+    ) -> Generator[Round, None, None]:
+        """Raises `Cancelled` soon after `cancel` is set."""
+        return self.run(Submission(prompt, request, list(predicted), cancel or Event()))
 
-        A head makes no guesses for a replay, which has no hidden states.
-        """
-        return self._rounds(target, prompt, self._prepare(request), predicted, clock)
+    def generate_on(
+        self, stand_in: Model, prompt: list[int], request: Request, clock: Callable[[], float]
+    ) -> Iterator[Round]:
+        """With a replay in the target's place. It has no hidden states, so no head can guess."""
+        self._clock = clock
+        try:
+            yield from self.run(Submission(prompt, request, stand_in=stand_in))
+        finally:
+            self._clock = time.perf_counter
 
     def clear(self) -> None:
-        self.target.reset()
-        for head in self.heads.values():
-            head.reset()
-        self._last_prompt = []
+        """Forget all that is cached and all that the policy has learned."""
+        self._contexts.clear()
         self._proposers.forget()
 
-    def _prepare(self, request: Request) -> Request:
-        request = self.models.settled(request)
-        head = self.heads.get(request.draft) if request.speculates else None
+    def _run(self, batch: Pass) -> None:
+        decoding, pieces = batch
+        self._share_costs(batch)
+        began = self._clock()
+        proposals = together([self._propose(each) for each in decoding])
+        drafted = self._clock()
+        rows = {}
+        for each, guesses in zip(decoding, proposals, strict=True):
+            if guesses is not None:
+                with self._failing_alone(each):
+                    rows[each] = each.target.score(each.tokens, guesses, len(guesses) + 1)
+        for prefill, tokens in pieces.values():
+            prefill.queue(tokens)
+        self.target.runner.forward()
+        seconds = self._clock() - drafted
+
+        sizes = {each: len(g or ()) + 1 for each, g in zip(decoding, proposals, strict=True)}
+        total = sum(sizes.values()) + sum(tokens for _, tokens in pieces.values())
+        if len(decoding) > 1 and not pieces:
+            context = sum(len(each.tokens) for each in decoding) // len(decoding)
+            for curve in {self._proposers.experience(each.request).target_curve for each in rows}:
+                curve.observe_whole_call(total, context, seconds)
+        for each in rows:
+            with self._failing_alone(each):
+                shares = (drafted - began) / len(decoding), seconds * sizes[each] / total
+                self._report(each, each.begun.accept(_recorded(rows[each], each), *shares))
+        for each in pieces:
+            with self._failing_alone(each):
+                self._collect(each)
+
+    def _admit(self) -> None:
+        scheduler = self._scheduler
+        for each in [*scheduler.running, *scheduler.waiting]:
+            if each.cancel.is_set():
+                self._fail(each, Cancelled())
+        while admitted := scheduler.admit():
+            with self._failing_alone(admitted):
+                self._start(admitted)
+        # A pass that others share must run to its end.
+        alone = len(scheduler.running) == 1
+        self._contexts.abort_on(scheduler.running[0].cancel if alone else Event())
+
+    def _start(self, submission: Submission) -> None:
+        if submission.slot:  # It was preempted. An answer's last token is never cached.
+            tokens = submission.tokens[:-1] if submission.sequence else submission.prompt
+            self._contexts.start_prefill(submission, tokens)
+            return
+        self.files.check_fits(len(submission.prompt))
+        request = submission.request = self.models.settled(submission.request)
         # Under the other rules the guesses decide the tokens, so the past must not steer them.
         if self._isolated or request.accept != "exact":
             self._proposers.forget()
-            # A head reads along with the target, and so has a share in a measured reading.
-            if head or (self._isolated and self.target.follower):
-                self.clear()
-        self.target.lead(head)
-        return request
+            self._contexts.forget_drafting(request)
+        self._contexts.assign(submission)
+        if not submission.prefill:
+            self._begin(submission, cached=0)
 
-    def _rounds(
-        self,
-        target: Model,
-        prompt: Sequence[int],
-        request: Request,
-        predicted: Sequence[int],
-        clock: Callable[[], float] = time.perf_counter,
-        messages: Sequence[Message] = (),
-    ) -> Iterator[Round]:
-        experience, room = self._proposers.experience(request), self.target.context.size
-        proposer = functools.partial(self._proposers.make, prompt, request, room)
-        return rounds_for(
-            self.files, target, prompt, request, proposer, experience, predicted, clock, messages
-        )
+    def _collect(self, submission: Submission) -> None:
+        prefill = submission.prefill
+        assert prefill
+        before = prefill.computed
+        prefill.collect()
+        submission.advance(prefill.computed - before)
+        if prefill.left:
+            return
+        self._contexts.end_prefill(submission)
+        if not submission.sequence:
+            self._begin(submission, cached=max(len(prefill.prompt) - prefill.computed, 0))
 
-    def _read(self, prompt: Sequence[int], request: Request) -> int:
-        """Bring the target to the prompt's end. Returns how many tokens it could skip."""
-        target, disk = self.target, self._disk.get(self.target)
-        if self._isolated:
-            if self._last_prompt == list(prompt):
-                return 0
-            self.clear()
-        # A cache that cannot be carried over must not have to grow in the middle of an answer.
-        answer = min(request.max_tokens, _USUAL_ANSWER) if target.portable else request.max_tokens
-        target.reserve(min(len(prompt) + answer, self.files.context_limit))
-        if disk and (request.accept == "exact" or not target.follower):
-            disk.fetch(prompt)
-        cached = target.reusable(prompt)
-        if self._isolated:
-            target.read(prompt)
-            self._last_prompt = list(prompt)
-            return cached
-        new = len(prompt) - cached
-        with self.files.reporter.task(f"Reading {new} tokens", new) as advance:
-            target.read(prompt, advance, disk.store if disk else lambda: None)
-        return cached
+    def _begin(self, submission: Submission, cached: int) -> None:
+        row, seconds = submission.target.start(submission.prompt)
+        submission.sequence = sequence_for(self.files, submission, self._proposers, self._clock)
+        (row,) = _recorded([row], submission)
+        first = submission.sequence.begin(row, seconds)
+        self._report(submission, replace(first, cached_tokens=cached))
 
-    def _head_reads_along(self, prompt: Sequence[int], request: Request) -> bool:
-        """Not where that takes a second reading which the answer is too short to repay."""
-        seconds = self.target.read_twice(len(prompt)) * self.costs.prefill_per_token
-        steps = _SECOND_READING_SHARE * min(request.max_tokens, _SHORT_ANSWER)
-        return request.draft_tokens != "auto" or seconds <= steps * self.costs.by_width[1]
+    def _propose(self, submission: Submission) -> Pausing[list[int] | None]:
+        with self._failing_alone(submission):
+            return (yield from submission.begun.propose())
+        return None
 
-    def _open(self, loaded: Loaded, size: int, stack: ExitStack, *, undoes: bool) -> LlamaModel:
-        calibration = loaded.calibration
-        kernels = _kernels.BY_NAME[calibration.kernels]
-        context = Context(loaded.weights, kernels, size, self.files.threads, undoes=undoes)
-        stack.enter_context(closing(context))
-        model = LlamaModel(
-            context,
-            calibration.exact_widths,
-            any_split=calibration.batch_invariant or calibration.exact_widths is None,
-            limit=self.files.context_limit,
-            device=calibration.device,
-        )
-        if self.files.options.cache and not self._isolated:
-            self._disk[model] = DiskCache(model, loaded, self.files)
-        return model
+    def _share_costs(self, batch: Pass) -> None:
+        """Each policy then prices a guess by its share of the calls, and sends those that pay."""
+        answers = len(batch.decoding)
+        for each in batch.decoding:
+            experience = self._proposers.experience(each.request)
+            experience.target_curve.sharing = max(answers, 1 + bool(batch.pieces))
+            if experience.draft_curve:
+                experience.draft_curve.sharing = answers
+
+    def _report(self, submission: Submission, finished: Round) -> None:
+        if finished.finish_reason:
+            self._contexts.keep_answer(submission)
+            self.withdraw(submission)
+        self._outcomes.append((submission, finished))
+
+    def _fail(self, submission: Submission, error: Exception) -> None:
+        if not isinstance(error, Cancelled):
+            self._contexts.discard(submission)
+        self.withdraw(submission)
+        self._outcomes.append((submission, error))
+
+    @contextmanager
+    def _failing_alone(self, submission: Submission) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._fail(submission, error)
+
+
+def _recorded(rows: Iterable[Logits], submission: Submission) -> Iterator[Logits]:
+    for row in rows:
+        if submission.logits is not None:
+            submission.logits.append(row.copy())
+        yield row
 
 
 @contextmanager
-def open_engine(files: ModelFiles, room: int = 0, *, isolated: bool = False) -> Iterator[Engine]:
-    with (
-        closing(Models(files, room)) as models,
-        closing(Engine(models, room, isolated=isolated)) as engine,
-    ):
+def open_engine(
+    files: ModelFiles, room: int = 0, *, isolated: bool = False, batched: bool = False
+) -> Iterator[Engine]:
+    """A `batched` engine writes as many answers at once as `--parallel` asks for, if it can."""
+    asked = files.options.parallel if batched else 1
+    parallel = _AUTO_PARALLEL if asked == "auto" else asked
+    with ExitStack() as stack:
+        models = stack.enter_context(closing(Models(files, room)))
+        engine = Engine(models, room, parallel=parallel, isolated=isolated)
+        stack.enter_context(closing(engine))
+        if asked != "auto" and engine.parallel < asked:
+            files.reporter.notice(f"--parallel {asked} has no effect. {engine.batching}")
         yield engine
 
 
 def room_for(files: ModelFiles, prompt_tokens: int, request: Request) -> int:
     """The context to start with. A prompt that can never fit is refused here, before loading."""
     files.check_fits(prompt_tokens)
-    return prompt_tokens + min(request.max_tokens, _USUAL_ANSWER)
+    return prompt_tokens + min(request.max_tokens, USUAL_ANSWER)

@@ -16,6 +16,7 @@ from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.engine._engine import Engine
 from specdec_cli.engine._prediction import searched_part
 from specdec_cli.engine._strategy import seed_of
+from specdec_cli.engine._submission import Submission
 
 
 @dataclass(frozen=True)
@@ -50,23 +51,28 @@ class Generation:
 
     def steps(self, cancel: Event | None = None) -> Generator[Step, None, None]:
         """Raises `Cancelled` soon after `cancel` is set; `answer` and `stats` stay readable."""
+        with closing(self), closing(self.engine.run(self.submission(cancel))) as rounds:
+            yield from map(self.take, rounds)
+
+    def submission(self, cancel: Event | None = None, *, reuse: bool = True) -> Submission:
         predicted = self.engine.files.tokenizer.encode(self._prediction, special=False)
-        rounds = self.engine.generate(
-            self.prompt, self.request, predicted=predicted, cancel=cancel, messages=self._messages
+        return Submission(
+            self.prompt, self.request, predicted, cancel or Event(), reuse, self._messages
         )
-        try:
-            with closing(rounds):
-                for finished in rounds:
-                    self.stats.add(finished)
-                    self.rounds.append(_without_distributions(finished))
-                    parts = [self.answer.push(text) for text in finished.texts]
-                    if finished.finish_reason:
-                        parts[-1] += self.answer.finish(cut_off=finished.finish_reason != "eos")
-                    self._count_reasoning(finished, parts)
-                    yield Step(finished, parts)
-        finally:
-            if not self.stats.finish_reason:
-                self.answer.finish(cut_off=True)
+
+    def take(self, finished: Round) -> Step:
+        self.stats.add(finished)
+        self.rounds.append(_without_distributions(finished))
+        parts = [self.answer.push(text) for text in finished.texts]
+        if finished.finish_reason:
+            parts[-1] += self.answer.finish(cut_off=finished.finish_reason != "eos")
+        self._count_reasoning(finished, parts)
+        return Step(finished, parts)
+
+    def close(self) -> None:
+        """Release the text that is held back, if the answer was cut short."""
+        if not self.stats.finish_reason:
+            self.answer.finish(cut_off=True)
 
     @property
     def estimated_speedup(self) -> float | None:

@@ -1,7 +1,7 @@
 """An engine's draft models and heads as proposers, with what the policy has learned of each."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from specdec_cli.backend._model import LlamaModel
 from specdec_cli.backend.heads._head import Head
@@ -21,6 +21,7 @@ from specdec_cli.engine._disk_cache import DiskCache
 from specdec_cli.engine._files import Sources
 from specdec_cli.engine._foreign import Translator
 from specdec_cli.engine._models import Models
+from specdec_cli.engine._submission import Submission
 
 
 class Proposers:
@@ -28,19 +29,18 @@ class Proposers:
         self,
         models: Models,
         target_costs: Costs,
-        drafts: Mapping[Sources, LlamaModel],
         heads: Mapping[Sources, Head],
         disk: Mapping[LlamaModel, DiskCache],
     ) -> None:
         self._models, self._target_costs = models, target_costs
-        self._drafts, self._heads, self._disk = drafts, heads, disk
+        self._heads, self._disk = heads, disk
         self._experience: dict[Sources, Experience] = {}
         self._notice_once = functools.cache(models.files.reporter.notice)
         spellings = functools.cache(lambda: Spellings(models.files.tokenizer))
         self._translators = {
             name: Translator(models.files, spellings(), file)
             for name, file in models.files.foreign_drafts.items()
-            if name in drafts
+            if name in models.drafts
         }
 
     def experience(self, request: Request) -> Experience:
@@ -52,12 +52,15 @@ class Proposers:
             )
         return self._experience[request.draft]
 
-    def make(self, prompt: Sequence[int], request: Request, room: int, rule: Exact) -> Proposer:
+    def make(self, submission: Submission, rule: Exact) -> Proposer:
+        prompt, request, model = submission.prompt, submission.request, submission.draft
         files, curve = self._models.files, self.experience(request).draft_curve
         assert curve
         if head := self._heads.get(request.draft):
             return HeadProposer(head, curve, rule, target_vocabulary=files.tokenizer.size)
-        file, model = files.drafts[request.draft], self._drafts[request.draft]
+        assert model
+        file = files.drafts[request.draft]
+        room = submission.slot.context.size if submission.slot else len(prompt)
         translator = self._translators.get(request.draft)
         own = translator.prompt(prompt) if translator else prompt
         excerpt = None
@@ -84,7 +87,4 @@ class Proposers:
         )
 
     def forget(self) -> None:
-        """Heads keep their KV caches, since only a new prefill of the target could refill them."""
         self._experience.clear()
-        for model in self._drafts.values():
-            model.reset()

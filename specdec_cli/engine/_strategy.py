@@ -1,16 +1,13 @@
 """From a request to the acceptance rule, the policy and the stop conditions of one generation."""
 
 import secrets
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 
-from specdec_cli.chat._messages import Message
 from specdec_cli.config._settings import Request
 from specdec_cli.decoding import _sequence
 from specdec_cli.decoding._acceptance import Exact, rule_named
-from specdec_cli.decoding._loop import run_alone
 from specdec_cli.decoding._masks import Constraint, Mask, unmasked
-from specdec_cli.decoding._protocols import Model, Policy
-from specdec_cli.decoding._records import Round
+from specdec_cli.decoding._protocols import Policy
 from specdec_cli.decoding._sampling import Sampler
 from specdec_cli.drafting._constrained import ConstrainedDrafter, SparedProposer
 from specdec_cli.drafting._experience import Experience
@@ -20,37 +17,31 @@ from specdec_cli.drafting._policies import CostAware, FixedLength, NoGuesses
 from specdec_cli.drafting._protocols import Drafter, Proposer
 from specdec_cli.engine._files import ModelFiles
 from specdec_cli.engine._masking import masks_for
+from specdec_cli.engine._proposers import Proposers
+from specdec_cli.engine._submission import Submission
 
 
-def rounds_for(
-    files: ModelFiles,
-    target: Model,
-    prompt: Sequence[int],
-    request: Request,
-    proposer: Callable[[Exact], Proposer],
-    experience: Experience,
-    predicted: Sequence[int],
-    clock: Callable[[], float],
-    messages: Sequence[Message] = (),
-) -> Iterator[Round]:
-    tokenizer = files.tokenizer
+def sequence_for(
+    files: ModelFiles, submission: Submission, proposers: Proposers, clock: Callable[[], float]
+) -> _sequence.Sequence:
+    prompt, request, tokenizer = submission.prompt, submission.request, files.tokenizer
     masks = masks_for(files, prompt, request)
     if request.accept == "rejection" and request.draft in files.foreign_drafts:
         # Such a draft has no distribution over the target's tokens. Without one, sharing the
         # target's noise keeps more guesses than rejection sampling, and is as lossless.
         request = request.changed(accept="exact")
     rule = rule_for(request, tokenizer.ends, masks.draft, answer_start=len(prompt))
-    draft = proposer(rule) if request.uses_draft_model else None
+    draft = proposers.make(submission, rule) if request.uses_draft_model else None
+    experience, predicted = proposers.experience(request), submission.predicted
     policy = policy_for(request, draft, experience, tokenizer.ends, predicted, masks.guide)
     room = files.context_limit - len(prompt)
-    stopping = files.dialogue.stop_conditions(prompt, request, room, messages)
-    sequence = _sequence.Sequence(
+    stopping = files.dialogue.stop_conditions(prompt, request, room, submission.messages)
+    return _sequence.Sequence(
         *(prompt, policy, rule, stopping, clock),
         mask=masks.target,
         explain=request.explain,
         logprobs=request.logprobs,
     )
-    return run_alone(sequence, target, clock)
 
 
 def seed_of(request: Request) -> int:

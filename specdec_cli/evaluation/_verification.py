@@ -1,19 +1,21 @@
 """Runs plain and speculative decoding side by side, and compares their tokens and logits."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import product
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from specdec_cli._reporter import Reporter
 from specdec_cli.config._settings import PLAIN, Settings
-from specdec_cli.decoding._protocols import Model
 from specdec_cli.decoding._sampling import Logits
 from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.engine._engine import Engine
 from specdec_cli.engine._masking import masks_for
 from specdec_cli.engine._strategy import rule_for
+from specdec_cli.engine._submission import Submission
 from specdec_cli.evaluation.bench._prompts import Prompt
 
 # Attention changes kernel here, so a check that stays below it shows little.
@@ -21,6 +23,7 @@ KERNEL_BOUNDARY = 256
 _SAMPLED_TEMPERATURE = 0.8
 # `auto` may never try a wide batch, which is where kernels differ most.
 _WIDE_DRAFT = 8
+_DECOY_TOKENS = 32
 
 # Model-written. The first ends just short of the boundary, so that its answer crosses it.
 _NOTES = """Turn these notes into a long, friendly letter to the members of the allotment society.
@@ -64,22 +67,16 @@ class Check:
     mismatch: Mismatch | None
 
 
-@dataclass
-class _Recorder:
-    """A model that keeps each row that the loop reads: one for every token of the output."""
+class Answer(NamedTuple):
+    stats: Statistics
+    rows: list[Logits]  # One for each token.
 
-    model: Model
-    rows: list[Logits] = field(default_factory=list)
 
-    def start(self, prompt: Sequence[int]) -> tuple[Logits, float]:
-        row, seconds = self.model.start(prompt)
-        self.rows.append(row.copy())
-        return row, seconds
-
-    def score(self, tokens: Sequence[int], guesses: Sequence[int], count: int) -> Iterator[Logits]:
-        for row in self.model.score(tokens, guesses, count):
-            self.rows.append(row.copy())
-            yield row
+class _Case(NamedTuple):
+    number: int
+    prompt: list[int]
+    settings: Settings
+    plain: Answer
 
 
 def verify(
@@ -88,41 +85,68 @@ def verify(
     settings: Settings,
     runs: int,
     reporter: Reporter,
-) -> list[Check]:
-    """Each further run samples with the next seed."""
+    batched_cases: int = 4,
+) -> tuple[list[Check], list[Check]]:
+    """The checks of answers written alone, and of those written in one batch.
+
+    Each further run samples with the next seed.
+    """
     sampled = settings.changed(temperature=settings.temperature or _SAMPLED_TEMPERATURE)
     modes = [settings.changed(temperature=0)]
     modes += [sampled.changed(seed=((settings.seed or 0) + run) % 2**64) for run in range(runs)]
     lengths = [settings.draft_tokens, *([_WIDE_DRAFT] if settings.draft_tokens == "auto" else [])]
-    comparisons = []
+    checks: list[Check] = []
+    cases: list[_Case] = []
     with reporter.task("Comparing", len(prompts) * len(modes) * (1 + len(lengths))) as advance:
-        for number, prompt in enumerate(prompts, start=1):
-            for mode in modes:
-                plain = _record(engine, prompt, mode.changed(draft=PLAIN))
+        for (number, prompt), mode in product(enumerate(prompts, start=1), modes):
+            case = _Case(number, prompt, mode, _alone(engine, prompt, mode.changed(draft=PLAIN)))
+            cases = [*cases, case][:batched_cases]
+            advance(1)
+            for length in lengths:
+                arm = case._replace(settings=mode.changed(draft_tokens=length))
+                checks.append(_compare(engine, arm, _alone(engine, prompt, arm.settings)))
                 advance(1)
-                for length in lengths:
-                    arm = mode.changed(draft_tokens=length)
-                    comparisons.append(_compare(engine, number, prompt, arm, *plain))
-                    advance(1)
-    return comparisons
+    if not cases or settings.accept != "exact":
+        return checks, []
+    with closing(Engine(engine.models, parallel=len(cases) + 1)) as batched:
+        if batched.parallel == 1:
+            return checks, []
+        with reporter.task("Comparing in one batch"):
+            answers = _in_one_batch(batched, cases)
+    return checks, [_compare(engine, *pair) for pair in zip(cases, answers, strict=True)]
 
 
-def _record(
-    engine: Engine, prompt: list[int], settings: Settings
-) -> tuple[Statistics, list[Logits]]:
-    recorder = _Recorder(engine.target)
-    return Statistics.of(engine.generate_on(recorder, prompt, settings)), recorder.rows
+def _alone(engine: Engine, prompt: list[int], settings: Settings) -> Answer:
+    rows: list[Logits] = []
+    return Answer(Statistics.of(engine.run(Submission(prompt, settings, logits=rows))), rows)
 
 
-def _compare(
-    engine: Engine,
-    number: int,
-    prompt: list[int],
-    settings: Settings,
-    plain: Statistics,
-    plain_rows: list[Logits],
-) -> Check:
-    stats, rows = _record(engine, prompt, settings)
+def _in_one_batch(engine: Engine, cases: Sequence[_Case]) -> list[Answer]:
+    """A request that is withdrawn goes first, so that the others reuse its cells out of order."""
+    first = cases[0]
+    engine.submit(decoy := Submission(first.prompt[:_DECOY_TOKENS][::-1], first.settings))
+    answers = {}
+    for case in cases:
+        answer = Answer(Statistics(), [])
+        answers[Submission(case.prompt, case.settings, logits=answer.rows)] = answer
+    arriving = list(answers)
+    while not all(each.stats.finish_reason for each in answers.values()):
+        if arriving:
+            engine.submit(arriving.pop(0))
+        if decoy.slot and any(each.stats.rounds for each in answers.values()):
+            decoy.slot.reset()
+            engine.withdraw(decoy)
+        for submission, outcome in engine.step():
+            if isinstance(outcome, Exception):
+                raise outcome
+            if submission in answers:
+                answers[submission].stats.add(outcome)
+    return list(answers.values())
+
+
+def _compare(engine: Engine, case: _Case, answer: Answer) -> Check:
+    number, prompt, settings, (plain, plain_rows) = case
+    stats, rows = answer
     differences, mismatch = [], None
     for position, (expected, found) in enumerate(zip(plain.tokens, stats.tokens, strict=False)):
         unequal = plain_rows[position] != rows[position]  # Two equal infinities do not differ.

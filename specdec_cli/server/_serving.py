@@ -32,7 +32,7 @@ def open_server(
         stack.enter_context(answering(routes.app, listener))
         files = ModelFiles(settings, [settings], log)
         defaults = with_model_defaults(settings, files).request
-        engine = stack.enter_context(open_engine(files, _FIRST_ROOM))
+        engine = stack.enter_context(open_engine(files, _FIRST_ROOM, batched=True))
         service = stack.enter_context(closing(Service(engine, defaults, queue_size, log)))
         routes.service = service
         log.ready(f"Serving {files.target.name} at {url_of(listener)}/v1")

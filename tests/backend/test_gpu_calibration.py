@@ -8,6 +8,7 @@ import pytest
 
 from specdec_cli._reporter import SilentReporter
 from specdec_cli.backend._model import LlamaModel
+from specdec_cli.backend._runner import Runner
 from specdec_cli.backend._steady import DeviceCosts, SteadyWidth
 from specdec_cli.backend.calibration import _exact_sets
 from specdec_cli.backend.placement import _devices
@@ -182,7 +183,7 @@ def test_graphs_are_seldom_built_again(model, monkeypatch, simulated):
 
     with loaded(model, threads=1) as generate:
         steady = generate.engine.target
-        unsteady = builds(LlamaModel(steady.context, steady.exact_widths))
+        unsteady = builds(LlamaModel(Runner(steady.context), steady.sizes.exact))
         assert builds(steady) <= (3 if simulated else unsteady)
     assert unsteady > 20 or not simulated
 

@@ -11,6 +11,7 @@ from specdec_cli._reporter import SilentReporter
 from specdec_cli.backend import _kernels, _library
 from specdec_cli.backend._context import Context
 from specdec_cli.backend._model import LlamaModel
+from specdec_cli.backend._runner import Runner
 from specdec_cli.backend._weights import Weights
 from specdec_cli.backend.placement._devices import Placement
 from specdec_cli.models.gguf._header import read_header
@@ -23,7 +24,7 @@ def opened(path, widths, size=600, threads=1):
         closing(Weights(read_header(path), Placement(), SilentReporter())) as weights,
         closing(Context(weights, _kernels.PADDED, size, threads)) as context,
     ):
-        yield LlamaModel(context, widths)
+        yield LlamaModel(Runner(context), widths)
 
 
 def spy_on_widths(model):

@@ -8,12 +8,11 @@ from specdec_cli.commands import _tune
 from specdec_cli.config._profiles import save_profile
 from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._acceptance import Exact
-from specdec_cli.decoding._loop import decode
 from specdec_cli.decoding._sampling import Sampler
 from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.decoding._stop_conditions import StopConditions
 from specdec_cli.evaluation.tune._replay import ReplayedTarget
-from tests.support.table_models import Scripted, costs_of, letter
+from tests.support.table_models import Scripted, costs_of, decode, letter
 from tests.support.tiny_models import write_tiny_model
 
 

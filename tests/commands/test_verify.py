@@ -15,6 +15,7 @@ def test_it_passes_beyond_256_tokens_greedy_and_sampled(specdec, pair):
     assert result["tokens"] == 2 * 2 * 2 * 96
     assert result["longest_context"] > 256
     assert {each["temperature"] for each in result["comparisons"]} == {0, 0.8}
+    assert [(each["tokens"], each["mismatch"]) for each in result["batched"]] == [(96, None)] * 4
 
 
 def test_it_compares_constrained_answers(pair):

@@ -12,7 +12,6 @@ from scipy.stats import chisquare
 
 from specdec_cli.config._settings import Request
 from specdec_cli.decoding._acceptance import Exact, RejectionSampling
-from specdec_cli.decoding._loop import decode
 from specdec_cli.decoding._masks import mask_of
 from specdec_cli.decoding._sampling import Sampler
 from specdec_cli.decoding._statistics import Statistics
@@ -23,7 +22,7 @@ from specdec_cli.drafting._experience import Experience
 from specdec_cli.engine._strategy import policy_for
 from specdec_cli.grammar._grammars import serialised
 from specdec_cli.grammar._matcher import Matcher
-from tests.support.table_models import TableModel, curve_of, random_table, similar_table
+from tests.support.table_models import TableModel, curve_of, decode, random_table, similar_table
 
 END = 4
 PROMPT = [0, 1, 2, 3, 1, 0, 2, 1, 3, 3, 0, 1]

@@ -20,14 +20,14 @@ def accepted(stats):
 
 
 def one_position_late(monkeypatch):
-    follow, heard = Head.follow, {}
+    consume, heard = Head.consume, {}
 
     def late(head, text, states):
         positions = range(len(text) - len(states), len(text))
         heard.update(zip(positions, states, strict=True))
-        follow(head, text, np.stack([heard.get(at - 1, 0 * states[0]) for at in positions]))
+        consume(head, text, np.stack([heard.get(at - 1, 0 * states[0]) for at in positions]))
 
-    monkeypatch.setattr(Head, "follow", late)
+    monkeypatch.setattr(Head, "consume", late)
 
 
 @pytest.mark.parametrize("kind", KINDS)

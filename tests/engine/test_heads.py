@@ -6,7 +6,6 @@ from itertools import islice
 
 import numpy as np
 import pytest
-from tests.engine.test_session import assert_as_fresh, cancel_in_the_prompt, text
 
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import SilentReporter
@@ -18,6 +17,7 @@ from specdec_cli.engine._checkup import check_models
 from specdec_cli.engine._defaults import with_model_defaults
 from specdec_cli.engine._engine import open_engine
 from specdec_cli.engine._files import ModelFiles
+from tests.engine.test_engine import assert_as_fresh, cancel_in_the_prompt, text
 from tests.support.engines import loaded
 from tests.support.stand_in_gpus import SimulatedCuda
 from tests.support.tiny_heads import (
@@ -66,7 +66,7 @@ def test_the_prompt_s_logits_are_not_those_of_a_widened_last_layer(tmp_path, mon
     decode = Context.decode
 
     def by_rows(context, tokens, position, rows):
-        widened = context.tap and context.tap.widens and rows < len(tokens)
+        widened = context.hidden_output and context.hidden_output.widens and rows < len(tokens)
         return decode(context, tokens, position, rows) + (0.01 if widened else 0)
 
     monkeypatch.setattr(Context, "decode", by_rows)
@@ -83,7 +83,8 @@ def test_a_prompt_is_read_twice_only_where_that_is_cheap(
     widths, decode = [], Context.decode
     with loaded(*write_pair(tmp_path, "mtp"), kernels="flash", **SMALL) as generate:
         costs = generate.engine.costs
-        generate.engine.costs = replace(costs, prefill_per_token=token_share * costs.by_width[1])
+        dear = replace(costs, prefill_per_token=token_share * costs.by_width[1])
+        generate.engine._contexts.costs = dear
         monkeypatch.setattr(
             Context,
             "decode",
@@ -100,7 +101,9 @@ def test_a_prompt_is_read_twice_only_where_that_is_cheap(
 def test_a_head_that_would_change_the_target_s_bits_is_left_out(tmp_path, monkeypatch):
     decode, reporter = Context.decode, SilentReporter()
     monkeypatch.setattr(
-        Context, "decode", lambda self, *call, **rows: decode(self, *call, **rows) + bool(self.tap)
+        Context,
+        "decode",
+        lambda self, *call, **rows: decode(self, *call, **rows) + bool(self.hidden_output),
     )
     pair, values = write_pair(tmp_path, "eagle3"), SMALL | {"draft_tokens": 3, "lookup": False}
     with loaded(*pair, reporter=reporter, **values) as generate:
@@ -279,7 +282,7 @@ def test_a_gpu_s_padding_does_not_reach_the_head(tmp_path, monkeypatch, kind):
     SimulatedCuda(monkeypatch)
     values = {"threads": 1, "draft_tokens": 3, "lookup": False, "max_tokens": 41}
     with loaded(*write_pair(tmp_path, kind), **values) as generate:
-        assert generate.engine.target.exact_widths[0] > 4
+        assert generate.engine.target.sizes.exact[0] > 4
         stats = generate(counting(40))
     assert stats.total.accepted == stats.total.drafted == 30
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from specdec_cli.backend._model import LlamaModel
+from specdec_cli.backend._runner import Runner
 from specdec_cli.backend._tokenizer import Tokenizer
 from specdec_cli.backend.native import _library
 from tests.support.contexts import context_of, logits_in_calls
@@ -66,15 +67,14 @@ def test_the_kept_rows_depend_on_the_text_and_not_on_how_it_got_there(model):
     with context_of(model, draft=True) as context:
         expected = last_row(context, text).tobytes()
         assert last_row(context, text, width=1).tobytes() == expected
-        draft = LlamaModel(context, any_split=True)
+        draft = LlamaModel(Runner(context), batch_invariant=True)
         draft.reset()
-        draft.read(text[:-1])
+        draft.start(text[:-1])
         list(draft.score(text[:-1], [OTHER_RARE], 1))  # A guess that is taken back.
         assert next(draft.score(text, [], 1)).tobytes() == expected
-        saved = draft.export()
-        draft.read([OTHER_RARE, *COMMON])
-        assert draft.restore(saved)
-        context.native.recall(text)
+        saved = draft.cache.export()
+        draft.start([OTHER_RARE, *COMMON])
+        assert draft.runner.restore(draft.cache, saved)
         assert next(draft.score(text, [], 1)).tobytes() == expected
 
 

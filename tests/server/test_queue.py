@@ -20,7 +20,7 @@ SHORT = {"messages": said("Hi"), "max_tokens": 3}
 
 @pytest.fixture(scope="module")
 def server(serving, tiny):
-    with serving(tiny, queue_size=2) as client:
+    with serving(tiny, queue_size=2, parallel=1) as client:
         yield client
 
 
@@ -87,6 +87,13 @@ def test_a_full_queue_says_when_to_retry_and_loses_none_that_wait(server, runs):
     for connection in waiting:
         with closing(connection):
             assert Answer.of(connection.getresponse()).json["usage"]["completion_tokens"] == 3
+
+
+def test_a_short_request_is_answered_during_an_endless_one(serving, tiny, server):
+    with serving(tiny) as batched, closing(batched.send(ENDLESS)):
+        until(lambda: batched.requests() == 1)
+        assert batched.ask(SHORT).json["choices"] == server.ask(SHORT).json["choices"]
+        assert batched.requests() == 1
 
 
 def test_a_bad_request_does_not_wait_for_its_turn(server, runs):

@@ -3,9 +3,9 @@
 import numpy as np
 
 from specdec_cli.decoding._costs import CostCurve, Costs
-from specdec_cli.decoding._loop import decode
-from specdec_cli.decoding._pausing import at_once
+from specdec_cli.decoding._pausing import at_once, finish
 from specdec_cli.decoding._records import Guess
+from specdec_cli.decoding._sequence import Sequence
 from specdec_cli.decoding._stop_conditions import StopConditions
 from specdec_cli.drafting._draft_model import DraftModel
 from specdec_cli.drafting._draft_runner import DraftRunner
@@ -88,6 +88,18 @@ class Scripted:
 
 def letter(token):
     return bytes([ord("a") + token % 26])
+
+
+def decode(target, prompt, policy, rule, stopping, clock, **options):
+    """The rounds of one sequence, as the engine makes them."""
+    sequence = Sequence(prompt, policy, rule, stopping, clock, **options)
+    yield (finished := sequence.begin(*target.start(prompt)))
+    while not finished.finish_reason:
+        began = clock()
+        guesses = finish(sequence.propose())
+        drafted = clock()
+        rows = list(target.score(sequence.tokens, guesses, len(guesses) + 1))
+        yield (finished := sequence.accept(rows, drafted - began, clock() - drafted))
 
 
 def run(model, prompt, policy, rule, tokens, ends=(), stops=(), room=10**6):

@@ -12,6 +12,7 @@ from specdec_cli.backend._context import CHUNK, Context
 from specdec_cli.backend._cores import idle_cores
 from specdec_cli.backend._kernels import BY_NAME, NATIVE
 from specdec_cli.backend._model import LlamaModel
+from specdec_cli.backend._runner import Runner
 from specdec_cli.backend._weights import Weights
 from specdec_cli.backend.calibration._cache import Calibration, CalibrationCache
 from specdec_cli.backend.heads._head import Head
@@ -53,7 +54,8 @@ def _measure(
 ) -> Calibration:
     widths, dice = calibration.exact_widths, random.Random(0)
     with closing(Context(target, BY_NAME[calibration.kernels], CHUNK, threads)) as context:
-        model = LlamaModel(context, widths, any_split=calibration.batch_invariant or not widths)
+        invariant = calibration.batch_invariant or not widths
+        model = LlamaModel(Runner(context), widths, batch_invariant=invariant)
         text = [dice.randrange(context.vocabulary) for _ in range(2 * _DEPTH)]
         with (
             closing(open_head(weights, model)) as head,
@@ -67,7 +69,7 @@ def _measure(
 
 def _rows(model: LlamaModel, head: Head | None, text: list[int]) -> list[Logits]:
     model.reset()
-    model.lead(head)
+    model.runner.feed(head)
     rows, length = [model.start(text[:_DEPTH])[0]], _DEPTH + 1
     for width in _WIDTHS:
         rows += map(np.copy, model.score(text[:length], text[length:][: width - 1], width))
@@ -94,6 +96,6 @@ def _shares(model: LlamaModel, head: Head, weights: Weights, text: list[int]) ->
         steps.append(time.perf_counter() - began)
         calls.append(first_guess(length + 1))
     # What the states are does not change the time, so the target need not read again.
-    head.follow(text[:_DEPTH], model.context.hidden(1, 1).repeat(_DEPTH, axis=0))
+    head.consume(text[:_DEPTH], model.context.hidden(1, 1).repeat(_DEPTH, axis=0))
     each_state = max(first_guess(_DEPTH + 1) - min(calls), 1e-6) / _DEPTH
     return Costs({1: min(calls) / min(steps)}, prefill_per_token=each_state / min(steps))

@@ -4,8 +4,8 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from specdec_cli.backend._hidden_states import HiddenOutput, States
 from specdec_cli.backend._saved import shared_length
-from specdec_cli.backend._tap import States, Tap
 from specdec_cli.backend.heads._context import HeadContext
 from specdec_cli.backend.heads._head import Head
 from specdec_cli.decoding._sampling import Logits
@@ -20,8 +20,8 @@ class _Step(NamedTuple):
 
 
 class ChainHead(Head):
-    def __init__(self, context: HeadContext, tap: Tap) -> None:
-        super().__init__(context, tap)
+    def __init__(self, context: HeadContext, wants: HiddenOutput) -> None:
+        super().__init__(context, wants)
         self._steps: list[_Step] = []
 
     def begin(self, tokens: Sequence[int]) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 from specdec_cli._errors import EnvironmentFailure
 from specdec_cli.backend import _library
 from specdec_cli.backend._context import Context
+from specdec_cli.backend._hidden_states import States, final_states, floats_at
 from specdec_cli.backend._library import llama
 from specdec_cli.backend._saved import State, load_state, save_state
-from specdec_cli.backend._tap import States, final_states, floats_at
 from specdec_cli.backend._weights import Weights
 from specdec_cli.backend.native._library import computed_by
 from specdec_cli.decoding._sampling import Logits

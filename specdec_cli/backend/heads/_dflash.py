@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from specdec_cli.backend._hidden_states import HiddenOutput, States
 from specdec_cli.backend._model import LlamaModel
-from specdec_cli.backend._tap import States, Tap
 from specdec_cli.backend._weights import Weights
 from specdec_cli.backend.heads._context import HeadContext
 from specdec_cli.backend.heads._head import Head
@@ -16,8 +16,8 @@ class DFlash(Head):
     def __init__(self, weights: Weights, target: LlamaModel) -> None:
         metadata = weights.file.metadata
         causal = bool(metadata.get("dflash.attention.causal"))
-        tap = Tap.of_layers(target.context.file, metadata["dflash.target_layers"])
-        super().__init__(HeadContext(weights, target.context, causal=causal), tap)
+        wants = HiddenOutput.of_layers(target.context.file, metadata["dflash.target_layers"])
+        super().__init__(HeadContext(weights, target.context, causal=causal), wants)
         block = min(metadata.get("dflash.block_size", _USUAL_BLOCK), target.context.widest)
         self.guesses_per_call = block - 1
         self._mask = metadata["tokenizer.ggml.mask_token_id"]

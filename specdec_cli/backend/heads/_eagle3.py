@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from specdec_cli.backend._hidden_states import FINAL, HiddenOutput, States
 from specdec_cli.backend._model import LlamaModel
-from specdec_cli.backend._tap import FINAL, States, Tap
 from specdec_cli.backend._weights import Weights
 from specdec_cli.backend.heads._chain import ChainHead
 from specdec_cli.backend.heads._context import HeadContext
@@ -12,8 +12,8 @@ from specdec_cli.backend.heads._context import HeadContext
 class Eagle3(ChainHead):
     def __init__(self, weights: Weights, target: LlamaModel) -> None:
         layers = weights.file.metadata["eagle3.target_layers"]
-        tap = Tap.of_layers(target.context.file, layers, output=FINAL)
-        super().__init__(HeadContext(weights, target.context), tap)
+        wants = HiddenOutput.of_layers(target.context.file, layers, output=FINAL)
+        super().__init__(HeadContext(weights, target.context), wants)
 
     def _inputs(self, position: int, states: States) -> States:
         return self._context.encode(position, states)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from specdec_cli.backend._context import CHUNK
+from specdec_cli.backend._hidden_states import HiddenOutput, States
 from specdec_cli.backend._saved import shared_length
-from specdec_cli.backend._tap import States, Tap
 from specdec_cli.backend.heads._context import WIDEST_HEAD_CALL, HeadContext
 from specdec_cli.decoding._sampling import Logits
 
@@ -22,8 +22,8 @@ class Head(ABC):
 
     guesses_per_call = 1
 
-    def __init__(self, context: HeadContext, tap: Tap) -> None:
-        self.tap = tap
+    def __init__(self, context: HeadContext, wants: HiddenOutput) -> None:
+        self.wants = wants
         self.close = context.close
         self._context = context
         self._text: list[int] = []  # What the target has read.
@@ -31,7 +31,7 @@ class Head(ABC):
         self._tokens: Sequence[int] = ()  # The text that this round continues.
         self._ready = False
 
-    def follow(self, text: list[int], states: States) -> None:
+    def consume(self, text: list[int], states: States) -> None:
         position = len(text) - len(states)
         if shared_length(self._text, text) < position:
             self.reset()  # It read some without this head, whose cache can have no gap.

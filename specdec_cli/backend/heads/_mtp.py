@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from specdec_cli.backend._hidden_states import FINAL, HiddenOutput, States
 from specdec_cli.backend._model import LlamaModel
-from specdec_cli.backend._tap import FINAL, States, Tap
 from specdec_cli.backend._weights import Weights
 from specdec_cli.backend.heads._chain import ChainHead
 from specdec_cli.backend.heads._context import HeadContext
@@ -15,7 +15,9 @@ class Mtp(ChainHead):
     """Where a model has several such blocks, the first makes every step."""
 
     def __init__(self, weights: Weights, target: LlamaModel) -> None:
-        super().__init__(HeadContext(weights, target.context, mtp=True), Tap((FINAL,), widens=True))
+        super().__init__(
+            HeadContext(weights, target.context, mtp=True), HiddenOutput((FINAL,), widens=True)
+        )
 
     def _pair(
         self, position: int, states: States, following: Sequence[int], *, wanted: bool

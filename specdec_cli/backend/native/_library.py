@@ -98,6 +98,7 @@ class NativeModel:
     def __init__(self, copy_bytes: int, *, requantize: bool = False, trim: bool = False) -> None:
         kernels = _kernels(instruction_set())
         self._handle = loaded().specdec_open(kernels, copy_bytes, requantize, trim)
+        self.trims = trim
         self.must_repack = copy_bytes > 0  # The first call does so.
 
     @contextmanager

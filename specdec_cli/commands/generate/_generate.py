@@ -12,6 +12,7 @@ from specdec_cli.commands._options import (
     MaxTokens,
     ModelOptions,
     OutputOptions,
+    Parallel,
     Reasoning,
     SamplingOptions,
     SessionPath,
@@ -51,6 +52,7 @@ def generate(
     models: ModelOptions,
     drafting: DraftOptions,
     caching: CacheOptions,
+    parallel: Parallel = None,
     predict: Annotated[
         Path | None,
         option("Speculation", "--predict", "Text that the answer will resemble.", "FILE"),
@@ -109,6 +111,7 @@ def generate(
         *(models, drafting, caching, sampling),
         reasoning=reasoning,
         max_tokens=max_tokens,
+        parallel=parallel,
         stop=stop,
         logprobs=logprobs,
         explain=explain or trace is not None,

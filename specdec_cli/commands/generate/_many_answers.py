@@ -111,7 +111,7 @@ def _answer(
         if totals.done:
             job.reporter.notice(f"{totals} in {output.path}. Going on with the rest.")
     with ExitStack() as stack:
-        engine = stack.enter_context(open_engine(files, room_for(files, 0, settings)))
+        engine = stack.enter_context(open_engine(files, room_for(files, 0, settings), batched=True))
         advance = None
         if output or not sys.stdout.isatty():  # Else a bar would be drawn over the lines.
             left = totals.records and totals.records - totals.done

@@ -1,6 +1,6 @@
 """The engines that a benchmark's arms run in."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
 from specdec_cli.config._settings import Settings
@@ -24,7 +24,7 @@ class Testbed:
                 self._engines[False] = stack.enter_context(closing(stock))
             self.close = stack.pop_all().close
 
-    def run(self, prompt: Sequence[int], settings: Settings) -> Iterator[Round]:
+    def run(self, prompt: list[int], settings: Settings) -> Iterator[Round]:
         return self._engines[settings.bit_exact].generate(prompt, settings)
 
     def bit_exact(self, settings: Settings) -> bool:

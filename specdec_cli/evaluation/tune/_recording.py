@@ -1,7 +1,6 @@
 """A target's answers with a draft's guess at each token: what it takes to replay any policy."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -39,7 +38,7 @@ def read_recordings(path: Path) -> list[Recording]:
         raise BadInput(f"{path} holds no recordings ({error}). Record it again.") from error
 
 
-def record(engine: Engine, category: str, prompt: Sequence[int], request: Request) -> Recording:
+def record(engine: Engine, category: str, prompt: list[int], request: Request) -> Recording:
     """`request` needs a seed, so that the draft shares the target's noise."""
     tokenizer = engine.files.tokenizer
     rule = rule_for(request, tokenizer.ends, answer_start=len(prompt))

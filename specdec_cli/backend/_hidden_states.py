@@ -16,12 +16,12 @@ FINAL = -1  # In place of a layer: the state that the logits are made from.
 
 
 @dataclass(frozen=True)
-class Tap:
+class HiddenOutput:
     """A token's state is the inputs of these `layers`, side by side."""
 
     layers: tuple[int, ...]
     rows: Literal["all", "outputs"] = "all"
-    # llama.cpp skips its last steps for rows whose logits are not wanted. If the tap needs those
+    # llama.cpp skips its last steps for rows whose logits are not wanted. If the head needs those
     # rows, the steps run as a wider batch, and so perhaps on other kernels.
     widens: bool = False
 
@@ -62,11 +62,11 @@ class Tap:
         )
 
 
-class Follower(Protocol):
+class HiddenStateConsumer(Protocol):
     @property
-    def tap(self) -> Tap: ...
+    def wants(self) -> HiddenOutput: ...
 
-    def follow(self, text: list[int], states: States) -> None:
+    def consume(self, text: list[int], states: States) -> None:
         """The model has just read the end of `text`, which gave `states`."""
 
 

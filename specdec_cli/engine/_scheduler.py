@@ -1,0 +1,105 @@
+"""Which requests run, and how a forward pass's rows are shared out among them."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+from specdec_cli.backend._context import CHUNK
+from specdec_cli.backend._prefill import Prefill
+from specdec_cli.backend._runner import Runner
+from specdec_cli.backend._saved import shared_length
+from specdec_cli.engine._submission import Submission
+
+# Prompt tokens in a shared context's pass: few while answers are written, since those wait for it.
+_PIECE_BESIDE_ANSWERS = 64
+_PIECE = 256
+_HEADROOM = 128  # Cells that a request must be able to grow by when it starts.
+_WORTH_WAITING = 32  # Tokens that another request is about to prefill.
+
+
+class Pass(NamedTuple):
+    decoding: list[Submission]
+    pieces: dict[Submission, tuple[Prefill, int]]  # With how many tokens each may add.
+
+
+class Scheduler:
+    """First come, first served. The running requests may fill `most_cells()` of the KV cache."""
+
+    def __init__(self, runner: Runner, most_cells: Callable[[], int]) -> None:
+        self.waiting: deque[Submission] = deque()
+        self.running: list[Submission] = []
+        self._runner, self._context, self._most_cells = runner, runner.context, most_cells
+
+    def admit(self) -> Submission | None:
+        """The next request, if it can start now."""
+        if not self.waiting or (self.running and not self._may_join(self.waiting[0])):
+            return None
+        self.running.append(self.waiting.popleft())
+        return self.running[-1]
+
+    def remove(self, submission: Submission) -> bool:
+        """Whether it was here."""
+        for line in (self.running, self.waiting):
+            if submission in line:
+                line.remove(submission)
+                return True
+        return False
+
+    def pick(self) -> Pass:
+        """A round for each answer, and pieces of prompts, the shortest first."""
+        while True:
+            decoding = [each for each in self.running if not each.prefill]
+            pieces = self._pieces(len(decoding))
+            rows = (
+                sum(tokens for _, tokens in pieces.values()) + len(decoding) * self._context.widest
+            )
+            if len(self.running) < 2 or self._runner.make_room(rows, self._most_cells):
+                return Pass(decoding, pieces)
+            self._preempt(self.running[-1])
+
+    def _may_join(self, submission: Submission) -> bool:
+        together = [*self.running, submission]
+        if len(together) > self._context.slots or any(each.runs_alone for each in together):
+            return False
+        cells = _cells_for(together)
+        return cells <= self._context.size or cells <= self._most_cells()
+
+    def _pieces(self, answers: int) -> dict[Submission, tuple[Prefill, int]]:
+        prefills = {each: each.prefill for each in self.running if each.prefill}
+        if self._context.slots == 1:
+            return {each: (prefill, CHUNK) for each, prefill in prefills.items()}
+        ready: dict[Submission, Prefill] = {}
+        for submission, prefill in prefills.items():
+            if submission.slot and submission.reuse:
+                submission.slot.borrow(prefill.prompt)
+            if not (submission.reuse and any(_repeats(prefill, each) for each in ready.values())):
+                ready[submission] = prefill
+        room = _PIECE_BESIDE_ANSWERS if answers else _PIECE
+        pieces: dict[Submission, tuple[Prefill, int]] = {}
+        for submission, prefill in sorted(ready.items(), key=lambda item: item[1].left):
+            if room > 0:
+                pieces[submission] = prefill, min(prefill.left, room)
+                room -= prefill.left
+        return pieces
+
+    def _preempt(self, submission: Submission) -> None:
+        """It keeps its slot and its tokens, and prefills them again when there is room."""
+        assert submission.slot
+        submission.slot.reset()
+        submission.prefill = None
+        self.running.remove(submission)
+        self.waiting.appendleft(submission)
+
+
+def _repeats(prefill: Prefill, other: Prefill) -> bool:
+    """Whether it would compute what it can borrow from the other a pass later."""
+    return shared_length(prefill.prompt, other.prompt) > prefill.done + _WORTH_WAITING
+
+
+def _cells_for(submissions: list[Submission]) -> int:
+    cells = 0
+    for index, each in enumerate(submissions):
+        earlier = submissions[:index] if each.reuse else []
+        shared = max((shared_length(other.tokens, each.tokens) for other in earlier), default=0)
+        cells += len(each.tokens) - shared + _HEADROOM
+    return cells
