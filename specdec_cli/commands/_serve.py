@@ -55,7 +55,7 @@ def serve(
     ] = False,
     verbose: Verbose = False,
 ) -> None:
-    """Answer OpenAI's API over HTTP. The sampling flags are the defaults for requests.
+    """Answer OpenAI's and Anthropic's APIs over HTTP. Sampling flags are requests' defaults.
 
     Examples:
       specdec serve -m model.gguf --draft small.gguf

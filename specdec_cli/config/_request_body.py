@@ -64,6 +64,10 @@ def _as_count(logprobs: object) -> object:
     return 0 if logprobs is True else logprobs or None
 
 
+def _zero_if_false(value: object) -> object:
+    return 0 if value is False else value
+
+
 def _json_as_schema(value: object) -> object:
     return {"type": "object"} if value == "json" else value
 
@@ -76,6 +80,9 @@ def _without_messages(variables: Values) -> Values:
     if "messages" in variables:
         raise ValueError("cannot hold `messages`.")
     return variables
+
+
+_MAY_BE_FALSE = BeforeValidator(_zero_if_false)
 
 
 class Body(Fields):
@@ -109,8 +116,10 @@ class Body(Fields):
     top_p: Annotated[float | None, as_setting("top_p"), BeforeValidator(_above_zero)] = None
     min_p: Annotated[float | None, as_setting("min_p")] = None
     repeat_penalty: Annotated[float | None, as_setting("repeat_penalty")] = None
-    presence_penalty: Annotated[float | None, as_setting("presence_penalty")] = None
-    frequency_penalty: Annotated[float | None, as_setting("frequency_penalty")] = None
+    presence_penalty: Annotated[float | None, as_setting("presence_penalty"), _MAY_BE_FALSE] = None
+    frequency_penalty: Annotated[float | None, as_setting("frequency_penalty"), _MAY_BE_FALSE] = (
+        None
+    )
     logit_bias: Annotated[dict[int, float] | None, as_setting("logit_bias")] = None
     logprobs: Annotated[int | None, as_setting("logprobs"), BeforeValidator(_as_count)] = None
     seed: Annotated[int | None, as_setting("seed", None), BeforeValidator(_unsigned)] = None
@@ -124,7 +133,7 @@ class Body(Fields):
     grammar: str | None = None
     reasoning_budget: Budget = None
 
-    top_logprobs: Annotated[int | None, as_setting("logprobs")] = None
+    top_logprobs: Annotated[int | None, as_setting("logprobs"), _MAY_BE_FALSE] = None
     response_format: Format | None = None
     format: Annotated[Values | None, BeforeValidator(_json_as_schema)] = None  # Ollama's.
     prediction: Annotated[Content, BeforeValidator(_its_content)] = ""
@@ -168,8 +177,11 @@ class Body(Fields):
             if schema is not None:
                 values["json_schema"] = schema
         variables: Values = {}
-        effort = self.reasoning_effort and Thinking(effort=self.reasoning_effort)
-        for each in (effort, self.reasoning, self.thinking, self.think, self.enable_thinking):
+        if self.reasoning_effort == "none":
+            values["reasoning"] = "off"
+        elif self.reasoning_effort:
+            variables["reasoning_effort"] = self.reasoning_effort
+        for each in (self.reasoning, self.thinking, self.think, self.enable_thinking):
             if each:
                 values |= each.values
                 variables |= values.pop("template_vars", {})

@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Iterable
 
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from specdec_cli.server._answers import Delta, Json, summary
@@ -52,7 +52,7 @@ class Exchange(Response):
             event = await self._job.events.get()
             if isinstance(event, list):
                 scope[OUTCOME] = summary(writer.prepared, event)
-                return await JSONResponse(writer.whole(event))(scope, receive, send)
+                return await _whole(writer.whole(event))(scope, receive, send)
         assert isinstance(event, Refusal)
         return await event(scope, receive, send)
 
@@ -78,6 +78,12 @@ class Exchange(Response):
             assert isinstance(event, Refusal)
             scope[OUTCOME] = event.code
             yield _encoded(writer.failure(event))
+
+
+def _whole(reply: object) -> Response:
+    """A tool's arguments may escape half of a character, which then stays escaped."""
+    text = json.dumps(reply, ensure_ascii=False, separators=(",", ":"))
+    return Response(text.encode(errors="backslashreplace"), media_type="application/json")
 
 
 async def _send_stream(pieces: AsyncIterator[bytes], send: Send) -> None:

@@ -60,6 +60,7 @@ class ApiRequest(Body):
 
     # Keys that belong to another route or a retired form, with what to tell the client.
     MISPLACED: ClassVar[dict[str, str]] = {}
+    REQUIRED: ClassVar[tuple[str, ...]] = ()  # Keys that must be there, if only empty.
     SOURCE: ClassVar[str] = "messages"  # The key that is blamed for a bad prompt.
 
     stream: StrictBool = False
@@ -71,6 +72,9 @@ class ApiRequest(Body):
         """Raises a `Refusal` that names the first key that cannot be honoured."""
         for key, advice in cls.MISPLACED.items():
             _refuse([key] if data.get(key) else [], advice)
+        for key in cls.REQUIRED:
+            if data.get(key) is None:
+                raise bad_value(key, f"`{key}` is missing.")
         try:
             body = cls.read(data)
         except BadKey as error:

@@ -39,7 +39,7 @@ HELLO = {"role": "user", "content": "Hello"}
             {"reasoning_effort": "low", "chat_template_kwargs": {"a": 1}},
             {"template_vars": {"reasoning_effort": "low", "a": 1}},
         ),
-        ({"model": "m", "n": 1, "logprobs": False, "top_logprobs": 0}, {"logprobs": None}),
+        ({"model": "m", "n": 1, "logprobs": False, "top_logprobs": False}, {"logprobs": None}),
         ({"max_tokens": 9, "n_predict": 5}, {"max_tokens": 5}),
         ({"temperature": "0.5", "seed": -1}, {"temperature": 0.5, "seed": None}),
         ({"format": "json"}, {"json_schema": {"type": "object"}}),

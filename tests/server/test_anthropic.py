@@ -138,6 +138,7 @@ def test_the_client_parses_an_answer_into_its_model(agent):
     ("key", "value"),
     [
         ("max_tokens", 0),
+        ("max_tokens", None),
         ("temperature", -1),
         ("stop_sequences", [7]),
         ("stop_sequences", ["x" * 1025]),

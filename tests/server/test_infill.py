@@ -1,9 +1,14 @@
 """Filling in the middle: the prompt on real vocabularies, and the routes on a tiny model."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from specdec_cli.backend._tokenizer import Tokenizer
+from specdec_cli.server._infill_prompt import InfillPrompt
 from tests.server.clients import prompt_of
 from tests.server.fixed_answers import QWEN, write_fixed_answer
+from tests.support.llama_cpp_source import llama_cpp_source
 
 MARKERS = ["<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|repo_name|>", "<|file_sep|>"]
 CODE = ["total", " = 0\n", "    for x", " in xs:\n  ", "      total += x\n  ", "print()\n"]
@@ -38,6 +43,26 @@ def infill(server, body):
     return server.ask(body, "/infill").json
 
 
+def test_on_starcoders_vocabulary_the_prompt_is_llama_servers():
+    """The texts and counts are what the pinned llama-server's /infill reported, at `-c 8192`."""
+    tokenizer = Tokenizer(llama_cpp_source() / "models/ggml-vocab-starcoder.gguf")
+    layout = InfillPrompt(SimpleNamespace(tokenizer=tokenizer, context_limit=8192))
+    chunks = [("sums.py", "import math\n"), ("tmp", "PI = 3\n")]
+    opening = "\n\n--- snippet ---\n\nimport math\n\n\n--- snippet ---\n\nPI = 3\n<fim_prefix>"
+
+    def prompt(prefix, suffix):
+        tokens = layout.windowed(prefix, "    total = ", suffix, chunks)
+        return len(tokens), b"".join(map(tokenizer.spelling, tokens)).decode()
+
+    prefix, suffix = "def add(xs):\n    # Größe <|endoftext|>\n", "\n    return total\n"
+    whole = f"{opening}{prefix}    total = <fim_suffix>{suffix}<fim_middle>"
+    assert prompt(prefix, suffix) == (47, whole)
+    before, after = ("".join(f"{name}_{n} = {n}\n" for n in range(600)) for name in "ab")
+    size, text = prompt(before, after)
+    assert size == 2069
+    assert text.startswith(f"{opening}0 = 460\na_461") and text.endswith("57\nb_58<fim_middle>")
+
+
 def test_llama_vim_gets_the_lines_that_keep_their_indent(server, generations):
     reply = infill(server, FROM_VIM)
     assert list(reply) == FROM_VIM["response_fields"]
@@ -54,7 +79,9 @@ def test_llama_vim_can_have_its_extra_context_cached(server):
     extra = [{"filename": "long.py", "text": "import this\n" * 60}]
     empty = {"input_prefix": "", "input_suffix": "", "prompt": "", "n_predict": 0, "samplers": []}
     assert infill(server, empty | {"input_extra": extra})["content"] == ""
-    assert infill(server, GAP | {"input_extra": extra})["timings"]["cache_n"] > 500
+    for _ in range(2):  # An answer that is cut off at a line keeps its prompt cached too.
+        reply = infill(server, GAP | {"input_extra": extra, "n_indent": 5})
+        assert reply["timings"]["cache_n"] > 500
 
 
 @pytest.mark.parametrize(
@@ -108,6 +135,7 @@ def test_a_marker_in_the_code_stays_text(server, generations):
     ("key", "value"),
     [
         ("input_prefix", 7),
+        ("input_suffix", None),
         ("input_extra", "notes.py"),
         ("input_extra", [{"filename": "notes.py"}]),
         ("n_cmpl", 0),

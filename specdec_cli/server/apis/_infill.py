@@ -35,6 +35,7 @@ class _Chunk(Fields):
 
 class InfillRequest(ApiRequest):
     SOURCE = "input_prefix"
+    REQUIRED = ("input_prefix", "input_suffix")
     MISPLACED = CHAT_ONLY
     # Editors name llama.cpp's samplers in every request, so here that is ignored and not refused.
     UNSUPPORTED = {key: idle for key, idle in ApiRequest.UNSUPPORTED.items() if key != "samplers"}

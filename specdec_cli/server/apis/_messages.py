@@ -122,7 +122,7 @@ class _Output(Fields):
     effort: Effort | None = None
 
 
-class MessagesRequest(ApiRequest):
+class CountRequest(ApiRequest):
     MISPLACED = dict.fromkeys(
         ("prompt", "container", "mcp_servers", "logprobs", "top_logprobs", "n_probs"),
         "/v1/messages cannot honour {}. Leave that out.",
@@ -159,6 +159,10 @@ class MessagesRequest(ApiRequest):
     def prepare(self, defaults: Request, files: ModelFiles) -> Prepared:
         messages = [message for turn in self.messages for message in turn.messages()]
         return self.conversation(messages, defaults, files)
+
+
+class MessagesRequest(CountRequest):
+    REQUIRED = ("max_tokens",)
 
 
 class Messages(BlockWriter):
@@ -223,7 +227,7 @@ class Messages(BlockWriter):
 
 
 class CountTokens(Counter):
-    REQUEST = MessagesRequest
+    REQUEST = CountRequest
     error = staticmethod(Messages.error)
 
 
