@@ -17,6 +17,7 @@ from specdec_cli.models._space import format_size
 from specdec_cli.models.gguf._header import Header, read_header
 from specdec_cli.models.hub._cache import offline_by_variable
 
+_DRAFT_CONTEXT = 8192  # Of a longer text, a draft reads only the end.
 _MEMORY_MARGIN = 2**28  # For the interpreter, the sampler and the estimate's error.
 
 
@@ -96,7 +97,7 @@ def memory_shortfall(target: Header, placement: Placement, draft: Header, contex
     offloaded = model.offloaded(placement.layers, placement.cpu_experts)
     target_bytes = model.total() - sum(offloaded)
     # The native kernels keep a repacked copy of a draft beside its mapped file.
-    draft_bytes = footprint(draft, context).total() + draft.size_bytes
+    draft_bytes = footprint(draft, min(context, _DRAFT_CONTEXT)).total() + draft.size_bytes
     return max(target_bytes + draft_bytes + _MEMORY_MARGIN - available_memory(), 0)
 
 

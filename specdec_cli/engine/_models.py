@@ -33,6 +33,7 @@ class Models:
         # These two lack what turned out to be unusable.
         self.heads: dict[Sources, Loaded] = {}
         self.drafts: dict[Sources, Loaded] = {}
+        self._optional_dropped = False
         # Judged before the target loads, since a copy of its weights would then count twice.
         no_room = self._no_room_for_optional(room)
         with ExitStack() as stack:
@@ -85,6 +86,9 @@ class Models:
         files = self.files
         if name != files.optional:
             raise error
+        if self._optional_dropped:  # Each answer that was using it reports the failure.
+            return
+        self._optional_dropped = True
         self.drafts.pop(name, None)
         self.heads.pop(name, None)
         draft = (files.drafts | files.heads)[name]

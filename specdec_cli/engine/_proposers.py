@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Mapping
 
+from specdec_cli._errors import SpecdecError
 from specdec_cli.backend._model import LlamaModel
 from specdec_cli.backend.heads._head import Head
 from specdec_cli.config._settings import Request
@@ -52,7 +53,21 @@ class Proposers:
             )
         return self._experience[request.draft]
 
-    def make(self, submission: Submission, rule: Exact) -> Proposer:
+    def make(self, submission: Submission, rule: Exact) -> Proposer | None:
+        """The request's draft model or head, unless it has none or that has failed."""
+        request = submission.request
+        if request.draft not in self._models.drafts | self._models.heads:
+            return None
+        try:
+            return self._make(submission, rule)
+        except SpecdecError as error:
+            self.fail(request, error)
+            return None
+
+    def fail(self, request: Request, error: SpecdecError) -> None:
+        self._models.drop(request.draft, error)
+
+    def _make(self, submission: Submission, rule: Exact) -> Proposer:
         prompt, request, model = submission.prompt, submission.request, submission.draft
         files, curve = self._models.files, self.experience(request).draft_curve
         assert curve

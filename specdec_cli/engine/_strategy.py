@@ -1,5 +1,6 @@
 """From a request to the acceptance rule, the policy and the stop conditions of one generation."""
 
+import functools
 import secrets
 from collections.abc import Callable, Collection, Sequence
 
@@ -11,6 +12,7 @@ from specdec_cli.decoding._protocols import Policy
 from specdec_cli.decoding._sampling import Sampler
 from specdec_cli.drafting._constrained import ConstrainedDrafter, SparedProposer
 from specdec_cli.drafting._experience import Experience
+from specdec_cli.drafting._fallback import OnFailure, WithFallback
 from specdec_cli.drafting._fused_drafter import FusedDrafter
 from specdec_cli.drafting._lookup_drafter import LookupDrafter
 from specdec_cli.drafting._policies import CostAware, FixedLength, NoGuesses
@@ -31,9 +33,12 @@ def sequence_for(
         # target's noise keeps more guesses than rejection sampling, and is as lossless.
         request = request.changed(accept="exact")
     rule = rule_for(request, tokenizer.ends, masks.draft, answer_start=len(prompt))
-    draft = proposers.make(submission, rule) if request.uses_draft_model else None
+    draft = proposers.make(submission, rule)
     experience, predicted = proposers.experience(request), submission.predicted
-    policy = policy_for(request, draft, experience, tokenizer.ends, predicted, masks.guide)
+    on_failure = functools.partial(proposers.fail, request)
+    policy = policy_for(
+        request, draft, experience, tokenizer.ends, predicted, masks.guide, on_failure
+    )
     room = files.context_limit - len(prompt)
     stopping = files.dialogue.stop_conditions(prompt, request, room, submission.messages)
     return _sequence.Sequence(
@@ -73,6 +78,7 @@ def policy_for(
     ends: Collection[int],
     predicted: Sequence[int] = (),
     constraint: Constraint | None = None,
+    on_failure: OnFailure | None = None,
 ) -> Policy:
     if draft and constraint:
         draft = SparedProposer(draft, constraint)
@@ -82,6 +88,8 @@ def policy_for(
     )
     if drafter is None or not request.speculates:
         return NoGuesses()
+    if draft and on_failure:
+        drafter = WithFallback(drafter, lookup, on_failure)
     if constraint:
         drafter = ConstrainedDrafter(drafter, constraint, ends)
     if request.draft_tokens == "auto":

@@ -8,6 +8,8 @@ import pytest
 from typer.testing import CliRunner
 
 from specdec_cli._errors import EnvironmentFailure
+from specdec_cli.backend._model import LlamaModel
+from specdec_cli.backend._runner import Runner
 from specdec_cli.backend._weights import Weights
 from specdec_cli.commands._app import app
 from specdec_cli.engine import _automatic_draft, _draft_trial
@@ -157,6 +159,28 @@ def test_a_draft_that_fails_to_load_stops_only_a_run_that_names_it(small, no_tri
         assert "Going on without the draft small. Not enough memory" in result.said
     with pytest.raises(EnvironmentFailure, match="Not enough memory"):
         generate("--draft small.gguf")
+
+
+@pytest.mark.parametrize(
+    ("method", "calls"), [(Runner.reserve, 0), (LlamaModel.score, 0), (LlamaModel.score, 4)]
+)
+def test_a_draft_that_fails_during_an_answer_leaves_it_to_lookup(
+    small, no_trial, monkeypatch, method, calls
+):
+    left = iter(range(calls))
+
+    def fail(model, *arguments):
+        if model.context.file.name == "small" and next(left, None) is None:
+            raise EnvironmentFailure("Not enough memory.")
+        return method(model, *arguments)
+
+    expected = generate("--draft lookup").tokens
+    monkeypatch.setattr(f"{method.__module__}.{method.__qualname__}", fail)
+    result = generate("-k 2")
+    assert result.tokens == expected and result.stats["by_source"]["lookup"]["drafted"]
+    assert result.said.count("Going on without the draft small. Not enough memory.") == 1
+    with pytest.raises(EnvironmentFailure, match="Not enough memory"):
+        generate("-k 2 --draft small.gguf")
 
 
 def test_the_draft_is_left_out_where_only_the_target_fits(small, no_trial, monkeypatch):

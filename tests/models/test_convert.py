@@ -1,4 +1,5 @@
 import errno
+import hashlib
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -136,6 +137,12 @@ def test_smollm3_has_no_rope_in_every_fourth_layer(tmp_path, fetch):
     assert read_header(path).architecture == "smollm3"
     assert error_of(path, expected_logits(weights, layers=5, without_rope=[3])) < 0.02
     assert error_of(path, expected_logits(weights, layers=5)) > 0.1
+
+
+def test_a_llama_checkpoint_gives_the_file_that_release_0_2_gave(folder, fetch):
+    """A benchmark's baseline is refused if the model's fingerprint has changed."""
+    digest = hashlib.sha256(fetch(f"{folder}:BF16").read_bytes()).hexdigest()
+    assert digest.startswith("3dc814d8ec9e0334")
 
 
 def test_another_architecture_takes_only_a_row(tmp_path, fetch, monkeypatch):
