@@ -113,7 +113,7 @@ class _Commands:
         files, preferences = self._turns.engine.files, self._turns.preferences
         facts = {
             "model": files.target.name,
-            "draft": files.draft_name(preferences.request),
+            "draft": files.draft_name(self._turns.engine.models.settled(preferences.request)),
             "context": f"up to {files.context_limit} tokens",
             "system": shorten(self._turns.system or "none", 56),
         }
