@@ -12,6 +12,7 @@ from specdec_cli.backend._token_batch import Span
 from specdec_cli.decoding._sampling import Logits
 
 _GROWTH = 1.5
+_RECENT_PASSES = 8
 _RECALLED_TOKENS = 1024  # Of each sequence in a pass, for a draft's trimmed head.
 
 
@@ -31,6 +32,7 @@ class Runner:
         self.caches: list[KVCache] = []
         self.consumer: HiddenStateConsumer | None = None
         self.evict: Callable[[], bool] = lambda: False  # Empties an idle cache, if there is one.
+        self.usual_sharing = 1.0  # How many sequences were in its recent passes.
         self._most_cells = limit * context.slots
         self._queued: dict[KVCache, Call] = {}
         self._recalled: list[int] | None = None
@@ -64,6 +66,7 @@ class Runner:
         """Make all queued calls. A failure goes to each call that it struck."""
         calls, self._queued = list(self._queued.values()), {}
         for batch in self._batches(calls):
+            self.usual_sharing += (len(batch) - self.usual_sharing) / _RECENT_PASSES
             try:
                 self._run(batch)
             except (SpecdecError, Cancelled) as error:

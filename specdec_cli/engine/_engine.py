@@ -17,7 +17,7 @@ from specdec_cli.engine._contexts import USUAL_ANSWER, Contexts
 from specdec_cli.engine._files import ModelFiles
 from specdec_cli.engine._models import Loaded, Models
 from specdec_cli.engine._proposers import Proposers
-from specdec_cli.engine._scheduler import Pass, Scheduler
+from specdec_cli.engine._scheduler import Pieces, Scheduler
 from specdec_cli.engine._strategy import sequence_for
 from specdec_cli.engine._submission import Submission
 
@@ -60,7 +60,7 @@ class Engine:
         """Make one forward pass. A request leaves with its last round, or with an exception."""
         try:
             self._admit()
-            self._run(self._scheduler.pick())
+            self._run(*self._scheduler.pick())
         except BaseException:
             if _library.safe_to_free():  # It may have struck between a call and its bookkeeping.
                 self.clear()
@@ -114,28 +114,25 @@ class Engine:
         self._contexts.clear()
         self._proposers.forget()
 
-    def _run(self, batch: Pass) -> None:
-        decoding, pieces = batch
-        self._share_costs(batch)
+    def _run(self, decoding: list[Submission], pieces: Pieces) -> None:
+        self._share_costs(decoding, max(len(decoding), 1 + bool(pieces)))
         began = self._clock()
         proposals = together([self._propose(each) for each in decoding])
         drafted = self._clock()
-        rows = {}
+        rows, sizes = {}, {}
         for each, guesses in zip(decoding, proposals, strict=True):
             if guesses is not None:
                 with self._failing_alone(each):
-                    rows[each] = each.target.score(each.tokens, guesses, len(guesses) + 1)
+                    sizes[each] = len(guesses) + 1
+                    rows[each] = each.target.score(each.tokens, guesses, sizes[each])
         for prefill, tokens in pieces.values():
             prefill.queue(tokens)
         self.target.runner.forward()
         seconds = self._clock() - drafted
 
-        sizes = {each: len(g or ()) + 1 for each, g in zip(decoding, proposals, strict=True)}
         total = sum(sizes.values()) + sum(tokens for _, tokens in pieces.values())
-        if len(decoding) > 1 and not pieces:
-            context = sum(len(each.tokens) for each in decoding) // len(decoding)
-            for curve in {self._proposers.experience(each.request).target_curve for each in rows}:
-                curve.observe_whole_call(total, context, seconds)
+        if len(rows) > 1 and not pieces:
+            self._observe_shared_pass(list(rows), total, seconds)
         for each in rows:
             with self._failing_alone(each):
                 shares = (drafted - began) / len(decoding), seconds * sizes[each] / total
@@ -185,6 +182,7 @@ class Engine:
 
     def _begin(self, submission: Submission, cached: int) -> None:
         row, seconds = submission.target.start(submission.prompt)
+        self._share_costs([submission], len(self._scheduler.running))
         submission.sequence = sequence_for(self.files, submission, self._proposers, self._clock)
         (row,) = _recorded([row], submission)
         first = submission.sequence.begin(row, seconds)
@@ -195,14 +193,19 @@ class Engine:
             return (yield from submission.begun.propose())
         return None
 
-    def _share_costs(self, batch: Pass) -> None:
+    def _share_costs(self, submissions: list[Submission], sharing: int) -> None:
         """Each policy then prices a guess by its share of the calls, and sends those that pay."""
-        answers = len(batch.decoding)
-        for each in batch.decoding:
+        for each in submissions:
             experience = self._proposers.experience(each.request)
-            experience.target_curve.sharing = max(answers, 1 + bool(batch.pieces))
-            if experience.draft_curve:
-                experience.draft_curve.sharing = answers
+            experience.target_curve.sharing = sharing
+            if experience.draft_curve and each.draft:
+                usual = max(round(each.draft.runner.usual_sharing), 2)
+                experience.draft_curve.sharing = min(sharing, usual)
+
+    def _observe_shared_pass(self, shared_by: list[Submission], rows: int, seconds: float) -> None:
+        context = sum(len(each.tokens) for each in shared_by) // len(shared_by)
+        for curve in {self._proposers.experience(each.request).target_curve for each in shared_by}:
+            curve.observe_whole_call(rows, context, seconds)
 
     def _report(self, submission: Submission, finished: Round) -> None:
         if finished.finish_reason:

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
 
 from specdec_cli.backend._context import CHUNK
 from specdec_cli.backend._prefill import Prefill
@@ -16,10 +15,7 @@ _PIECE = 256
 _HEADROOM = 128  # Cells that a request must be able to grow by when it starts.
 _WORTH_WAITING = 32  # Tokens that another request is about to prefill.
 
-
-class Pass(NamedTuple):
-    decoding: list[Submission]
-    pieces: dict[Submission, tuple[Prefill, int]]  # With how many tokens each may add.
+Pieces = dict[Submission, tuple[Prefill, int]]  # With how many tokens each prefill may add.
 
 
 class Scheduler:
@@ -45,7 +41,7 @@ class Scheduler:
                 return True
         return False
 
-    def pick(self) -> Pass:
+    def pick(self) -> tuple[list[Submission], Pieces]:
         """A round for each answer, and pieces of prompts, the shortest first."""
         while True:
             decoding = [each for each in self.running if not each.prefill]
@@ -54,7 +50,7 @@ class Scheduler:
                 sum(tokens for _, tokens in pieces.values()) + len(decoding) * self._context.widest
             )
             if len(self.running) < 2 or self._runner.make_room(rows, self._most_cells):
-                return Pass(decoding, pieces)
+                return decoding, pieces
             self._preempt(self.running[-1])
 
     def _may_join(self, submission: Submission) -> bool:
@@ -64,7 +60,7 @@ class Scheduler:
         cells = _cells_for(together)
         return cells <= self._context.size or cells <= self._most_cells()
 
-    def _pieces(self, answers: int) -> dict[Submission, tuple[Prefill, int]]:
+    def _pieces(self, answers: int) -> Pieces:
         prefills = {each: each.prefill for each in self.running if each.prefill}
         if self._context.slots == 1:
             return {each: (prefill, CHUNK) for each, prefill in prefills.items()}
@@ -75,7 +71,7 @@ class Scheduler:
             if not (submission.reuse and any(_repeats(prefill, each) for each in ready.values())):
                 ready[submission] = prefill
         room = _PIECE_BESIDE_ANSWERS if answers else _PIECE
-        pieces: dict[Submission, tuple[Prefill, int]] = {}
+        pieces: Pieces = {}
         for submission, prefill in sorted(ready.items(), key=lambda item: item[1].left):
             if room > 0:
                 pieces[submission] = prefill, min(prefill.left, room)
