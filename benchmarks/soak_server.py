@@ -37,7 +37,7 @@ BAD_BODIES = [
     b"[" * 100_000,
     b'{"messages": "Hi"}',
     b'{"messages": [{"role": "user", "content": "\\ud800"}]}',
-    b'{"messages": [{"role": "user", "content": "Hi"}], "n": 3}',
+    b'{"messages": [{"role": "user", "content": "Hi"}], "n": -3}',
     b'{"messages": [{"role": "user", "content": "Hi"}], "temperature": NaN}',
     b'{"messages": [{"role": "user", "content": "Hi"}], "json_schema": {"type": "thing"}}',
     b" " * (9 << 20),

@@ -1,6 +1,6 @@
 """Measures what reuse gains, through the installed command: follow-ups, --cache and --prompts.
 
-Usage: python benchmarks/time_sessions.py follow-up|cache|many|memory [flags of generate]
+Usage: python benchmarks/time_sessions.py follow-up|cache|many|shared|memory [flags of generate]
 """
 
 import json
@@ -33,11 +33,13 @@ def asking(messages: list[dict[str, str]], question: str) -> dict[str, object]:
     return {"messages": [*messages, {"role": "user", "content": question}]}
 
 
-def answers(records: list[dict[str, object]], tokens: int) -> Iterator[tuple[dict, int]]:
+def answers(
+    records: list[dict[str, object]], tokens: int, *flags: str
+) -> Iterator[tuple[dict, int]]:
     """Each line, with the process's resident bytes when it came."""
     with tempfile.NamedTemporaryFile("w", suffix=".jsonl") as file:
         print(*map(json.dumps, records), sep="\n", file=file, flush=True)
-        command = [*COMMAND, "--prompts", file.name, "-n", str(tokens)]
+        command = [*COMMAND, "--prompts", file.name, "-n", str(tokens), *flags]
         with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as run:
             for line in run.stdout:
                 yield json.loads(line), psutil.Process(run.pid).memory_info().rss
@@ -82,10 +84,25 @@ def short_prompts(count: int) -> list[dict[str, object]]:
 
 def many() -> None:
     began = time.perf_counter()
-    stats = [line["stats"] for line, _ in answers(short_prompts(100), 16)]
+    stats = [line["stats"] for line, _ in answers(short_prompts(100), 16, "--parallel", "1")]
     wall = time.perf_counter() - began
     work = sum(each["prefill_seconds"] + each["decode_seconds"] for each in stats)
     print(f"{len(stats)} prompts: {wall:.1f} s, {wall / work:.3f} times their reading and decoding")
+
+
+def shared() -> None:
+    """200 records that share 500 tokens of instructions, in turns of 50."""
+    instructions = history(0)[0]["content"][:1500] + " Answer the next question in two sentences."
+    records = [{**each, "system": instructions} for each in short_prompts(200)]
+    seconds, tokens = {"auto": 0.0, "1": 0.0}, {"auto": [], "1": []}
+    for turn in range(4):
+        for parallel in sorted(seconds, reverse=turn % 2):
+            began = time.perf_counter()
+            lines = [line for line, _ in answers(records[turn::4], 20, "--parallel", parallel)]
+            seconds[parallel] += time.perf_counter() - began
+            tokens[parallel] += [line["tokens"] for line in lines]
+    print(f"{lines[0]['prompt_tokens']} tokens in a prompt; seconds by --parallel: {seconds}")
+    print(f"{seconds['1'] / seconds['auto']:.2f}x; same tokens: {tokens['1'] == tokens['auto']}")
 
 
 def memory() -> None:
@@ -95,4 +112,6 @@ def memory() -> None:
     )
 
 
-{"follow-up": follow_up, "cache": cache, "many": many, "memory": memory}[sys.argv[1]]()
+{"follow-up": follow_up, "cache": cache, "many": many, "shared": shared, "memory": memory}[
+    sys.argv[1]
+]()
