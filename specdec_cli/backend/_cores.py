@@ -14,13 +14,13 @@ _MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 def usable_cores() -> int:
-    """Physical performance cores, within the affinity mask and any container quota."""
+    """Returns the physical performance cores, within the affinity mask and any container quota."""
     limits = [_performance_cores(), _allowed_cpus(), cgroup_quota()]
     return min((limit for limit in limits if limit), default=os.cpu_count() or 1)
 
 
 def idle_cores() -> float:
-    """How many cores have nothing to do just now."""
+    """Returns how many cores have nothing to do just now."""
     return sum(1 - percent / 100 for percent in psutil.cpu_percent(0.1, percpu=True))
 
 
@@ -32,7 +32,7 @@ def processor_name() -> str:
 
 
 def available_memory(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
-    """Bytes, within any container's limit. Cached files count as free."""
+    """Returns the free bytes, within any container's limit. Cached files count as free."""
     amounts = [psutil.virtual_memory().available]
     for group in _cgroups(membership):
         for folder, limit_file, used_key in (
@@ -47,7 +47,7 @@ def available_memory(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> i
 
 
 def cgroup_quota(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int | None:
-    """The tightest CPU quota on this process, in whole cores. Threads beyond it get throttled."""
+    """Returns the tightest CPU quota on this process, in whole cores."""
     quotas = []
     for group in _cgroups(membership):
         version_1 = root / "cpu" / group
@@ -74,7 +74,7 @@ def _performance_cores() -> int | None:
 
 
 def fast_cores(allowed: set[int], devices: Path = _DEVICES) -> int | None:
-    """On Linux, the physical performance cores among `allowed`, if it has slower ones too."""
+    """Returns how many physical cores among `allowed` are fast, if Linux lists slow ones too."""
     folders = {cpu: devices / "system" / "cpu" / f"cpu{cpu}" for cpu in allowed}
     if listed := _read(devices / "cpu_core" / "cpus"):  # Intel's hybrid processors
         spans = [span.split("-") for span in listed.split(",")]

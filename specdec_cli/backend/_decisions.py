@@ -1,4 +1,4 @@
-"""Choices that change a model's bits and that rest on a measurement: made once, then kept.
+"""Choices that rest on a measurement and change a model's logits, and so are made only once.
 
 They lie apart from the calibrations, which can be deleted or taken again with no effect on tokens.
 """
@@ -28,7 +28,7 @@ class Decision(Generic[Value]):
             return None
 
     def write(self, value: Value) -> bool:
-        """Whether it could be kept."""
+        """Stores the value, and returns whether that worked."""
         try:
             with _storage.replacing(self._path) as scratch:
                 scratch.write_bytes(self._format.dump_json(value))

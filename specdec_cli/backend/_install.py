@@ -32,7 +32,7 @@ _CUDA_DRIVER = (rb"libcuda\.so\.\d+", rb"nvcuda\.dll")
 
 
 def built_backends() -> dict[str, Path]:
-    """The library of each kind of device that was built in. Nothing is loaded to find out."""
+    """Returns the library of each kind of device that was built in, without loading any."""
     spec = importlib.util.find_spec("llama_cpp")
     package = Path(spec.origin).parent if spec and spec.origin else None
     folder = os.environ.get("LLAMA_CPP_LIB_PATH") or (package and package / "lib")
@@ -47,7 +47,7 @@ def built_backends() -> dict[str, Path]:
 
 
 def install_command(*kinds: str) -> str:
-    """Adds `kinds` to what the present build has, so that it never loses a GPU."""
+    """Returns the command that rebuilds the bindings for `kinds` and all that they have now."""
     switches = " ".join(
         f"-D{BUILD_SWITCH[kind]}=ON" for kind in dict.fromkeys([*kinds, *built_backends()])
     )
@@ -66,7 +66,7 @@ def install_command(*kinds: str) -> str:
 
 
 def load_failure(failure: Exception) -> str:
-    """The loader names only the first library that it misses, and on Windows none."""
+    """Returns the cause and the cure. The loader names one missing library, or on Windows none."""
     backends = built_backends()
     if "cuda" in backends:
         runtime, driver = (
@@ -100,7 +100,7 @@ def _cuda_advice(runtime: list[str], driver: list[str]) -> str:
 
 
 def _missing(library: Path, patterns: tuple[bytes, ...]) -> list[str]:
-    """Which of the libraries that `library` names cannot be loaded."""
+    """Returns the libraries that `library` names and that cannot be loaded."""
     with (
         suppress(OSError, ValueError),
         library.open("rb") as file,

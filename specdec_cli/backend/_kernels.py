@@ -18,7 +18,7 @@ class Kernels:
 
     @property
     def widest(self) -> int:
-        """The most rows of logits that one call gives."""
+        """The largest batch size of a call that gives logits for all its rows."""
         return WIDEST_NATIVE_CALL if self.native else WIDEST_CALL
 
 
@@ -38,7 +38,7 @@ BY_NAME = {
 
 
 def preference(on_cpu: bool) -> list[tuple[Kernels, int]]:
-    """Kernels to try, each with the most rows that a single token may be padded to.
+    """Returns the kernels to try, each with the most rows that a single token may be padded to.
 
     Outputs depend on this order: changing it changes the text that users get.
     """

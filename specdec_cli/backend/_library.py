@@ -41,7 +41,7 @@ def _on_log(level: int, text: bytes, _user_data: object) -> None:
 
 
 def _on_abort(message: bytes) -> None:
-    """llama.cpp cannot go on, as when an RPC server dies. Leave with a reason, not a core dump."""
+    """Exits with a reason, not a core dump, when llama.cpp gives up, as if an RPC server dies."""
     os.write(2, b"\nerror: llama.cpp gave up: " + message + b"\nRerun with -v for its log.\n")
     os._exit(EnvironmentFailure.exit_code)
 
@@ -62,7 +62,7 @@ def show_log() -> None:
 
 
 def recent_errors() -> str:
-    """What llama.cpp logged as errors since the last call."""
+    """Returns what llama.cpp logged as errors since the last call."""
     text = "; ".join(_errors)
     _errors.clear()
     return text
@@ -96,7 +96,7 @@ def build() -> dict[str, str]:
 
 
 def build_fingerprint() -> str:
-    """Changes with anything that may choose other kernels: the libraries, or their variables."""
+    """Returns a digest of what may choose other kernels: the libraries and their variables."""
     libraries = [
         (path.name, path.stat().st_size, path.stat().st_mtime_ns)
         for path in sorted(_library_folder().glob("*ggml*"))
@@ -108,7 +108,7 @@ def build_fingerprint() -> str:
 
 
 def interruptible(call: Callable[[], Result], stop: Callable[[], None] | None = None) -> Result:
-    """Run a long native call on a worker thread, so that Ctrl-C is heard at once.
+    """Runs a long native call on a worker thread, so that Ctrl-C is heard at once.
 
     `stop` asks the call to return early. One that does not is abandoned.
     """
@@ -137,5 +137,5 @@ def interruptible(call: Callable[[], Result], stop: Callable[[], None] | None = 
 
 
 def safe_to_free() -> bool:
-    """False once an interrupted call may still be running on native memory."""
+    """Returns False once an interrupted call may still be running on native memory."""
     return not _abandoned.is_set()

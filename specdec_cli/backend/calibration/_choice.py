@@ -30,7 +30,7 @@ def takes_native(asked: str, placement: Placement, reporter: Reporter) -> bool:
 
 
 def _say_once(text: str, reporter: Reporter) -> None:
-    """Once for each installation and cause. `doctor` always says it."""
+    """Gives the notice once for each installation and cause."""
     record = _storage.home() / "calibration" / "fallback.txt"
     told = f"{_library.build_fingerprint()} {text}".encode()
     with suppress(OSError):
