@@ -1,6 +1,6 @@
 """How slow or surprising work tells the user, without knowing about terminals."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Literal, Protocol
 
@@ -8,7 +8,7 @@ Advance = Callable[[float], None]
 Unit = Literal["steps", "bytes"]
 
 
-class Reporter(Protocol):
+class Reporter(Hashable, Protocol):
     def notice(self, text: str) -> None:
         """Say one thing that the user should know."""
 
