@@ -51,12 +51,19 @@ def as_csv(report: Report) -> str:
     """A row for each arm as a whole, with no category, then one for each of its categories."""
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(["arm", "category", *_FIGURES, "lossless", "partial", "schema"])
+    added = ["clients", "at_once"] if report.parallel else []
+    writer.writerow(["arm", "category", *_FIGURES, "lossless", "partial", "schema", *added])
     for arm in report.arms:
         for category, figures in {"": arm, **arm.categories}.items():
             values = [getattr(figures, name) for name in _FIGURES]
             row = [arm.name, category, *values, arm.lossless, report.partial, SCHEMA]
-            writer.writerow(map(_csv_cell, row))
+            writer.writerow(map(_csv_cell, [*row, *(None for _ in added)]))
+    lossless = {arm.name: arm.lossless for arm in report.arms}
+    for each in report.parallel:
+        values = [getattr(each, name, None) for name in _FIGURES]
+        row = [each.label, "", *values]
+        row += [lossless[each.arm], report.partial, SCHEMA, each.clients, each.at_once]
+        writer.writerow(map(_csv_cell, row))
     return text.getvalue()
 
 

@@ -6,7 +6,13 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from specdec_cli.evaluation.bench._report import ArmResult, Comparison, Figures, Report
+from specdec_cli.evaluation.bench._report import (
+    ArmResult,
+    Comparison,
+    Figures,
+    ParallelResult,
+    Report,
+)
 
 ABSENT = "-"
 MAX_POSITIONS = 8
@@ -27,6 +33,7 @@ def grids(report: Report) -> list[Grid]:
     arms = report.arms
     every = [
         _by_arm(arms),
+        *_parallel(report.parallel),
         *(_by_category(arm) for arm in arms[1:] if len(arm.categories) > 1),
         *(build(arms) for build in (_versus, _quality, _times, _positions)),
     ]
@@ -104,6 +111,38 @@ def _versus(arms: list[ArmResult]) -> Grid:
             shown.append(versus)
     columns = ["Arm", "Against", "Speed-up (95%)", "Verdict"]
     return Grid("Against other baselines", columns, rows, 2, _noise_note(shown))
+
+
+def _parallel(results: list[ParallelResult]) -> list[Grid]:
+    if not results:
+        return []
+    rows = [
+        [
+            each.label,
+            "1.00x" if each.at_once == 1 else _speedup(each),
+            f"{each.tokens_per_second:.1f}",
+            _seconds(each.first_token_seconds),
+            f"{each.identical_answers}/{each.answers}",
+        ]
+        for each in results
+    ]
+    versus = [
+        [each.label, name, _speedup(lead), _VERDICTS[lead.verdict]]
+        for each in results
+        for name, lead in each.versus.items()
+    ]
+    title = f"With {_counted(results[0].clients, 'client')}"
+    columns = ["Served by", "Speed-up (95%)", "Tok/s", "First token", "As alone"]
+    note = "Speed is over the whole wall time. The wait for a first token is the median."
+    return [
+        Grid(title, columns, rows, note=f"{note} {_noise_note(results)}".strip()),
+        Grid(
+            f"{title}, against servers",
+            ["Served by", "Against", *columns[1:2], "Verdict"],
+            versus,
+            2,
+        ),
+    ]
 
 
 def _quality(arms: list[ArmResult]) -> Grid:

@@ -20,6 +20,7 @@ from specdec_cli.evaluation.bench._arms import (
     server_arms,
     stock_of,
 )
+from specdec_cli.evaluation.bench._clients import Clients
 from specdec_cli.evaluation.bench._environment import describe_machine, describe_workload
 from specdec_cli.evaluation.bench._gates import Gates
 from specdec_cli.evaluation.bench._prompts import Prompt
@@ -38,6 +39,7 @@ class Schedule:
     runs: int
     servers: Sequence[Server] = ()
     gates: Gates = field(default_factory=Gates)
+    parallel_runs: int = 0  # Of the measurement with several clients, if there is one.
 
     def __post_init__(self) -> None:
         if self.candidates[0].max_tokens < 2:
@@ -130,6 +132,7 @@ class Benchmark:
             gated = [arm for arm in own if arm.kind == "speculative"] or own
             baseline.check_models(self._environment, [arm.name for arm in gated])
             self._warnings += baseline.warnings(self._environment)
+        self._clients = self._prepare_clients(own) if schedule.parallel_runs else None
 
     def run(self, most_seconds: float = math.inf) -> None:
         """If this is interrupted, the report still holds the trials that were finished."""
@@ -139,18 +142,25 @@ class Benchmark:
         ):
             self._trials.append(trial)
             if time.monotonic() > deadline:
-                break
+                return
+        if self._clients:
+            encode, settings = self._testbed.files.encode, self._arms[0].settings
+            prompts = [encode(each.messages, each.request(settings)) for each in schedule.prompts]
+            self._clients.measure(prompts, schedule.parallel_runs, self._reporter)
 
     def report(self) -> Report:
-        partial = len(self._trials) < self._schedule.trials
+        finished = len(self._trials) + (self._clients.finished_runs if self._clients else 0)
+        planned = self._schedule.trials + self._schedule.parallel_runs
+        partial = finished < planned
         arms = summarise(self._arms, self._trials, self._testbed.bit_exact)
-        gates = [] if partial else self._schedule.gates.judge(arms)
+        parallel = self._clients.results(self._answers_alone()) if self._clients else []
+        gates = [] if partial else self._schedule.gates.judge(arms, parallel)
         warnings = self._warnings + warnings_about(arms, gates, self._servers)
         if partial:
             warnings.insert(
                 0,
-                f"Partial result: {len(self._trials)} of {self._schedule.trials} measurements were "
-                "finished, and no gate was judged.",
+                f"Partial result: {finished} of {planned} measurements were finished, "
+                "and no gate was judged.",
             )
         return Report(
             partial=partial,
@@ -162,7 +172,31 @@ class Benchmark:
             verify_seconds_by_width=dict(sorted(self._testbed.models.cost_curve().items())),
             arms=arms,
             lead=lead_of(arms),
+            parallel=parallel,
         )
+
+    def _prepare_clients(self, own: list[Arm]) -> Clients:
+        engine, asked = self._testbed.engine, own[0].settings.parallel
+        arms = [arm for arm in self._arms if arm.kind in ("speculative", "control", "server")]
+        clients = Clients(engine, arms, engine.parallel if asked == "auto" else asked)
+        if clients.at_once < clients.count:
+            self._warnings.append(
+                f"Only {clients.at_once} of the {clients.count} clients are served at once. "
+                f"{engine.batching}"
+            )
+        if (prompts := len(self._schedule.prompts)) < 2 * clients.count:
+            self._warnings.append(
+                f"{prompts} prompts do not keep {clients.count} clients busy, which understates "
+                f"the gain. Use {2 * clients.count} or more."
+            )
+        return clients
+
+    def _answers_alone(self) -> dict[str, list[list[int]]]:
+        """Each arm's tokens for the first turn of each prompt."""
+        first = [trial for trial in self._trials if (trial.turn, trial.run) == (1, 1)]
+        return {
+            arm.name: [trial.all_stats[arm.name].tokens for trial in first] for arm in self._arms
+        }
 
 
 def _check_room(name: str, server: ServerFacts, needed: int) -> None:

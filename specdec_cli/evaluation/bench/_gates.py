@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from specdec_cli._errors import BadInput
 from specdec_cli.evaluation.bench._baseline import Baseline, pairs_of
-from specdec_cli.evaluation.bench._report import ArmResult, GateResult, contenders
+from specdec_cli.evaluation.bench._report import ArmResult, GateResult, ParallelResult, contenders
 from specdec_cli.evaluation.bench._statistics import Speedup, speedup_change
 
 DEFAULT_MAX_REGRESSION = 5.0
@@ -28,9 +28,11 @@ class Gates:
                 "--max-regression needs --baseline OLD.json, as written by --export OLD.json."
             )
 
-    def judge(self, arms: list[ArmResult]) -> list[GateResult]:
+    def judge(self, arms: list[ArmResult], parallel: list[ParallelResult]) -> list[GateResult]:
         """The first of `arms` is plain decoding."""
         results = [_identical(arm) for arm in arms[1:] if arm.must_be_identical]
+        exact = {arm.name for arm in arms if arm.must_be_identical}
+        results += [_same_as_alone(each) for each in parallel if each.arm in exact]
         allowed = DEFAULT_MAX_REGRESSION if self.max_regression is None else self.max_regression
         for arm in contenders(arms):
             if self.min_speedup is not None:
@@ -57,6 +59,16 @@ def _identical(arm: ArmResult) -> GateResult:
         f"({first.category}); {remedy}"
     )
     return GateResult("identical", arm.name, False, message)
+
+
+def _same_as_alone(result: ParallelResult) -> GateResult:
+    message = "gave each client the tokens that it gets alone"
+    if not result.identical:
+        message = (
+            f"gave other tokens than alone in {result.answers - result.identical_answers} of "
+            f"{result.answers} answers; run `specdec verify` on these models"
+        )
+    return GateResult("identical", result.label, result.identical, message)
 
 
 def _fast_enough(arm: ArmResult, least: float) -> GateResult:

@@ -1,6 +1,6 @@
 """The result of a benchmark. Field names are JSON keys: add to them, never rename them."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from specdec_cli._json import SCHEMA
@@ -142,6 +142,33 @@ class Lead(Comparison):
 
 
 @dataclass(frozen=True)
+class ParallelRun:
+    tokens: int
+    wall_seconds: float
+
+
+@dataclass(frozen=True)
+class ParallelResult(Comparison):
+    """What several clients got, and its speed-up over serving them one at a time."""
+
+    arm: str
+    clients: int
+    at_once: int | None  # How many answers were written at once. None for a server.
+    tokens_per_second: float  # All tokens, over the whole wall time.
+    first_token_seconds: float  # The median, from the request.
+    answers: int
+    identical_answers: int  # To the same arm's answer to that prompt alone.
+    identical: bool
+    versus: dict[str, Comparison]
+    runs: list[ParallelRun]
+
+    @property
+    def label(self) -> str:
+        how = f"{self.at_once} at once" if self.at_once else f"{self.clients} clients"
+        return f"{self.arm}, {how}"
+
+
+@dataclass(frozen=True)
 class Report:
     partial: bool
     recommendation: str
@@ -152,6 +179,7 @@ class Report:
     verify_seconds_by_width: dict[int, float]
     arms: list[ArmResult]
     lead: Lead | None
+    parallel: list[ParallelResult] = field(default_factory=list)
 
     @property
     def failures(self) -> list[GateResult]:

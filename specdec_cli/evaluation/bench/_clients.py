@@ -1,0 +1,147 @@
+"""`bench --parallel`: several clients share a prompt set, and the wall clock times them all."""
+
+import time
+from collections import deque
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from statistics import median
+from typing import NamedTuple
+
+from specdec_cli._reporter import Advance, Reporter
+from specdec_cli.engine._batch import Batch
+from specdec_cli.engine._engine import Engine
+from specdec_cli.engine._generation import Generation
+from specdec_cli.evaluation.bench._arms import Arm
+from specdec_cli.evaluation.bench._report import Comparison, ParallelResult, ParallelRun
+from specdec_cli.evaluation.bench._statistics import Pair
+
+Tokens = list[int]
+
+
+class _Answer(NamedTuple):
+    tokens: Tokens
+    first_token_seconds: float  # From the request, so with the time in the queue.
+
+
+class _Run(NamedTuple):
+    answers: list[_Answer]  # In the order of the prompts.
+    wall_seconds: float
+
+    @property
+    def tokens(self) -> int:
+        return sum(len(answer.tokens) for answer in self.answers)
+
+
+@dataclass
+class _Way:
+    """One way to serve the clients."""
+
+    arm: Arm
+    at_once: int | None  # None for a server, which decides that itself.
+    runs: list[_Run] = field(default_factory=list)
+
+
+class Clients:
+    """Each client sends the next prompt as soon as it has an answer."""
+
+    def __init__(self, engine: Engine, arms: Sequence[Arm], count: int) -> None:
+        self._engine, self.count = engine, count
+        self.at_once = min(count, engine.parallel)
+        self.finished_runs = 0
+        self._ways = [
+            _Way(arm, at_once)
+            for arm in arms
+            for at_once in ([None] if arm.server else dict.fromkeys([1, self.at_once]))
+        ]
+
+    def measure(self, prompts: Sequence[Tokens], runs: int, reporter: Reporter) -> None:
+        """The ways take turns to go first. A run counts once all have finished it."""
+        total = runs * len(self._ways) * len(prompts)
+        with reporter.task(f"Measuring {self.count} clients", total) as advance:
+            for run in range(runs):
+                first = run % len(self._ways)
+                order = [*self._ways[first:], *self._ways[:first]]
+                timed = [self._timed(way, prompts, advance) for way in order]
+                for way, result in zip(order, timed, strict=True):
+                    way.runs.append(result)
+                self.finished_runs += 1
+
+    def results(self, alone: Mapping[str, Sequence[Tokens]]) -> list[ParallelResult]:
+        """`alone` holds each arm's answers to the same prompts, with nothing beside them."""
+        return [self._result(way, alone[way.arm.name]) for way in self._ways if way.runs]
+
+    def _timed(self, way: _Way, prompts: Sequence[Tokens], advance: Advance) -> _Run:
+        began = time.perf_counter()
+        ask = self._ask_server if way.arm.server else self._ask_engine
+        return _Run(ask(way, prompts, advance), time.perf_counter() - began)
+
+    def _ask_engine(self, way: _Way, prompts: Sequence[Tokens], advance: Advance) -> list[_Answer]:
+        generations = [Generation(self._engine, prompt, way.arm.settings) for prompt in prompts]
+        queue, unsent = deque(generations), iter(generations[self.count :])
+        sent = dict.fromkeys(generations[: self.count], time.perf_counter())
+        waits: dict[Generation, float] = {}
+        with closing(Batch(self._engine)) as batch:
+            while queue or batch:
+                while queue and len(batch) < (way.at_once or 1):
+                    batch.add(queue.popleft(), reuse=False)
+                for generation, outcome in batch.step():
+                    if isinstance(outcome, Exception):
+                        raise outcome
+                    waits.setdefault(generation, time.perf_counter() - sent[generation])
+                    if outcome.round.finish_reason:
+                        advance(1)
+                        if following := next(unsent, None):
+                            sent[following] = time.perf_counter()
+        return [_Answer(each.stats.tokens, waits[each]) for each in generations]
+
+    def _ask_server(self, way: _Way, prompts: Sequence[Tokens], advance: Advance) -> list[_Answer]:
+        def ask(prompt: Tokens) -> _Answer:
+            assert way.arm.server
+            began = time.perf_counter()
+            stats = way.arm.server.complete(prompt, way.arm.settings)
+            advance(1)
+            return _Answer(stats.tokens, max(time.perf_counter() - began - stats.decode_seconds, 0))
+
+        clients = ThreadPoolExecutor(self.count)
+        try:
+            return list(clients.map(ask, prompts))
+        finally:  # Ctrl-C must not wait for the answers.
+            clients.shutdown(wait=False, cancel_futures=True)
+
+    def _result(self, way: _Way, alone: Sequence[Tokens]) -> ParallelResult:
+        answers = [answer for run in way.runs for answer in run.answers]
+        identical = sum(
+            answer.tokens == own
+            for run in way.runs
+            for answer, own in zip(run.answers, alone, strict=True)
+        )
+        # The same arm, one at a time. For a server, that of our first arm.
+        reference = next(each for each in self._ways if way.arm.server or each.arm is way.arm)
+        servers = [] if way.arm.server else [each for each in self._ways if each.arm.server]
+        return ParallelResult(
+            **vars(_compare(way, reference)),
+            arm=way.arm.name,
+            clients=self.count,
+            at_once=way.at_once,
+            tokens_per_second=sum(run.tokens for run in way.runs)
+            / sum(run.wall_seconds for run in way.runs),
+            first_token_seconds=median(answer.first_token_seconds for answer in answers),
+            answers=len(answers),
+            identical_answers=identical,
+            identical=identical == len(answers),
+            versus={server.arm.name: _compare(way, server) for server in servers},
+            runs=[ParallelRun(run.tokens, run.wall_seconds) for run in way.runs],
+        )
+
+
+def _compare(way: _Way, reference: _Way) -> Comparison:
+    if way is reference:
+        return Comparison(1.0, 1.0, 1.0, "same")
+    return Comparison.of(
+        [
+            Pair("the set", ours.tokens, ours.wall_seconds, theirs.tokens, theirs.wall_seconds)
+            for ours, theirs in zip(way.runs, reference.runs, strict=True)
+        ]
+    )
