@@ -133,7 +133,7 @@ def chart(arms, peers, caption):
     )
     leads = {name: each.speedup for name, each in arms[rival]["categories"].items() if each.speedup}
     bars(
-        f"{ours} over {rival}: {arms[rival]['decoding'].text} in all",
+        f"{ours} over {rival}: {arms[rival]['decoding'].text} in all; the line is 1x",
         [
             (name.replace("_", " "), leads[name], f"{leads[name]:.1f}x", OURS)
             for name in sorted(leads, key=leads.get, reverse=True)
@@ -222,7 +222,7 @@ def main():
             )
     caption = (
         f"{files.target.name}; {len(prompts)} prompts, up to {options.tokens} tokens; "
-        f"{threads} threads of {machine['processor']}."
+        f"{machine['processor']}, -t {threads}."
     )
     setup = {"caption": caption, "flags": ours | peers, "builds": builds, **machine}
     result = json.dumps({"setup": setup, "arms": arms, "samples": samples}, default=asdict)
