@@ -13,11 +13,14 @@ default prompts are model-written, and nothing in specdec is fitted to them.
 import argparse
 import json
 import shlex
+import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 from html import escape
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from _servers import SPECDEC_SERVE, serving
 
@@ -27,22 +30,37 @@ from specdec_cli.engine._files import ModelFiles
 from specdec_cli.evaluation.bench._environment import describe_machine
 from specdec_cli.evaluation.bench._prompts import load_prompts
 from specdec_cli.evaluation.bench._report import Comparison
+from specdec_cli.evaluation.bench._server_messages import Completion, for_specdec
 from specdec_cli.evaluation.bench._statistics import Pair
 
 WIDTH, LABELS, BARS, ROW = 640, 170, 330, 22  # In pixels.
 OURS, PEER = "#1f77b4", "#9aa0a6"
 
 
+def answer(server, prompt, settings):
+    """specdec gets the messages, as from any chat client, so its draft can use its own template."""
+    if not server.facts().is_specdec:
+        return server.complete(prompt, settings)
+    body = for_specdec(prompt, settings) | {"messages": prompt.messages, "reasoning_effort": "none"}
+    del body["prompt"]
+    with closing(HTTPConnection(urlsplit(server.url).netloc)) as connection:
+        connection.request("POST", "/v1/chat/completions", json.dumps(body))
+        reply = json.load(connection.getresponse())
+    if reply.get("usage", {}).get("prompt_tokens") != len(prompt):
+        sys.exit(f"{server.name} did not answer the same {len(prompt)} tokens: {reply}")
+    return Completion.model_validate(reply | {"content": ""}).stats()
+
+
 def race(servers, prompts, settings, runs):
     """Return a sample for each server's answer to each (category, tokens) of `prompts`."""
     for server in servers:  # Page the weights in.
-        server.complete(prompts[0][1], settings.changed(max_tokens=4))
+        answer(server, prompts[0][1], settings.changed(max_tokens=4))
     samples = []
     for turn, (category, tokens) in enumerate(prompts * runs):
         first = turn % len(servers)
         for server in [*servers[first:], *servers[:first]]:
             began = time.perf_counter()
-            stats = server.complete(tokens, settings)
+            stats = answer(server, tokens, settings)
             samples.append(
                 {
                     "arm": server.name,

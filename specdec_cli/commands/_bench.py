@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 # Runs, and tokens for each answer. The suite's keep a default run under five minutes on two cores.
 _SUITE_SIZE = 3, 48
 _FILE_SIZE = 1, 128
+_PARALLEL_RUNS = 3  # Each gives one pair of times, and an interval from two is very wide.
 
 _arms = functools.partial(option, "Arms")
 _gates = functools.partial(option, "Gates")
@@ -55,6 +56,10 @@ def bench(
         int | None,
         option("What to measure", "--runs", "Default: 3, or 1 with --prompts.", "N"),
     ] = None,
+    parallel: Annotated[
+        str | None,
+        option("What to measure", "--parallel -np", "Also measure N clients at once.", "N"),
+    ] = None,
     sampling: SamplingOptions,
     reasoning: Reasoning = None,
     constraint: ConstraintOptions,
@@ -82,6 +87,7 @@ def bench(
       specdec bench --export report.html
       specdec bench -m big.gguf --draft small.gguf --draft lookup -k 2,4,auto
       specdec bench --prompts mine.jsonl --runs 3 --min-speedup 1.2
+      specdec bench --limit 16 --parallel 8
       specdec bench --baseline old.json --max-regression 10
     """
     from specdec_cli.commands._settings import Flags
@@ -104,7 +110,12 @@ def bench(
     defaults = {"max_tokens": default_tokens, "seed": 0}
     candidates = [
         Flags(
-            models, measure, sampling, reasoning=reasoning, draft=draft, draft_tokens=k, accept=rule
+            *(models, measure, sampling),
+            reasoning=reasoning,
+            parallel=parallel,
+            draft=draft,
+            draft_tokens=k,
+            accept=rule,
         ).settings(defaults=defaults)
         for draft, k, rule in choices
     ]
@@ -119,6 +130,7 @@ def bench(
         runs=runs or default_runs,
         servers=[Server.parse(text) for text in servers or []],
         gates=Gates(min_speedup, Baseline.read(baseline) if baseline else None, max_regression),
+        parallel_runs=(runs or _PARALLEL_RUNS) if parallel else 0,
     ).like_its_baseline()
     check_exports(exports or [])
     schedule.check_servers()

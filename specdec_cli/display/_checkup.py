@@ -89,6 +89,7 @@ def pair_facts(pair: Mapping[str, Any]) -> Facts:
         f"for {memory['context']} tokens of context.",
     )
     yield "Exactness", _exactness(pair)
+    yield "Requests", pair["batching"]
     yield "Speed", _speed(pair["cost_curve"])
 
 

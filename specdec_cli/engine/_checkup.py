@@ -45,10 +45,12 @@ def check_models(settings: Settings, reporter: Reporter) -> dict[str, Any]:
     weights = sum(header.size_bytes for header in headers)
     cache = context * sum(header.kv_bytes_per_token for header in headers)
     try:
-        with open_engine(files, context) as engine:
+        with open_engine(files, context, batched=True) as engine:
             return engine.models.describe() | {
                 "compatible": True,  # A pair that does not match was refused above.
                 "bit_exact": engine.models.bit_exact,
+                "parallel": engine.parallel,
+                "batching": engine.batching,
                 "cost_curve": engine.models.cost_curve(),
                 "memory": {"context": context, "weights_bytes": weights, "cache_bytes": cache},
             }

@@ -43,6 +43,7 @@ def test_doctor_describes_a_pair(specdec, pair, tiny_target, tiny_draft):
     assert max(map(len, text.splitlines())) <= 80
     sentences = " ".join(text.split())
     assert "Guesses never change the answer" in sentences and "Checking 4 tokens" in sentences
+    assert found["batching"] in sentences and f"Up to {found['parallel']} requests" in sentences
     assert "= 1" not in text  # llama.cpp's raw flags are for --json and the report.
 
 

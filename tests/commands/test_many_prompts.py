@@ -90,9 +90,34 @@ def test_a_job_goes_on_after_a_full_disk_a_kill_and_ctrl_c(specdec, pair, tmp_pa
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130 and b"4 of the prompts are done" in process.stderr.read()
 
-    assert specdec(*job, table, "--draft", "none")[0] == ""
+    assert specdec(*job, table, "--draft", "none", "--parallel", 2)[0] == ""
     found = [(each["index"], each["tokens"]) for each in lines_in(out)]
     assert found == [(each["index"], each["tokens"]) for each in expected]
     finished = out.read_bytes()
     assert "max_tokens was 6 and is 7" in specdec(*job, table, "-n", 7, code=2)[1]
     assert out.read_bytes() == finished
+
+
+def test_batched_records_keep_their_order_their_tokens_and_their_rounds(specdec, pair, tmp_path):
+    records = [
+        {"prompt": "A long one comes first", "max_tokens": 60},
+        {"turns": ["Two turns", "And then?"], "max_tokens": 5},
+        {"prompt": "Bad", "top_p": 7},
+        *({"prompt": f"Short {number}", "max_tokens": 2} for number in range(40)),
+    ]
+    runs = []
+    for parallel in (1, 2):
+        trace = tmp_path / "trace.jsonl"
+        flags = ("--temp", 0.8, "--seed", 1, "--parallel", parallel, "--trace", trace)
+        lines, _ = answers(specdec, pair, tmp_path, map(json.dumps, records), *flags, code=1)
+        turns = [
+            (line["index"], turn["tokens"])
+            for line in lines
+            for turn in [line, *line.get("follow_ups", [])]
+            if "tokens" in turn
+        ]
+        traced = [(each["index"], token) for each in lines_in(trace) for token in each["tokens"]]
+        assert traced == [(index, token) for index, tokens in turns for token in tokens[1:]]
+        assert [line["index"] for line in lines] == list(range(43))
+        runs.append(turns)
+    assert runs[0] == runs[1]

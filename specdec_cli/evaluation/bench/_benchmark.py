@@ -10,6 +10,7 @@ from specdec_cli._errors import BadInput
 from specdec_cli._reporter import Reporter
 from specdec_cli.config._settings import LOOKUP, Settings
 from specdec_cli.engine._defaults import with_model_defaults
+from specdec_cli.engine._engine import AUTO_PARALLEL
 from specdec_cli.engine._files import ModelFiles
 from specdec_cli.evaluation.bench._advice import lead_of, other_models, recommend, warnings_about
 from specdec_cli.evaluation.bench._arms import (
@@ -176,14 +177,11 @@ class Benchmark:
         )
 
     def _prepare_clients(self, own: list[Arm]) -> Clients:
-        engine, asked = self._testbed.engine, own[0].settings.parallel
+        asked = own[0].settings.parallel
         arms = [arm for arm in self._arms if arm.kind in ("speculative", "control", "server")]
-        clients = Clients(engine, arms, engine.parallel if asked == "auto" else asked)
-        if clients.at_once < clients.count:
-            self._warnings.append(
-                f"Only {clients.at_once} of the {clients.count} clients are served at once. "
-                f"{engine.batching}"
-            )
+        clients = Clients(self._testbed, arms, AUTO_PARALLEL if asked == "auto" else asked)
+        if clients.engine.parallel < clients.count:
+            self._warnings.append(clients.engine.batching)
         if (prompts := len(self._schedule.prompts)) < 2 * clients.count:
             self._warnings.append(
                 f"{prompts} prompts do not keep {clients.count} clients busy, which understates "

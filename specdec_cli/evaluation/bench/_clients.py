@@ -16,6 +16,7 @@ from specdec_cli.engine._generation import Generation
 from specdec_cli.evaluation.bench._arms import Arm
 from specdec_cli.evaluation.bench._report import Comparison, ParallelResult, ParallelRun
 from specdec_cli.evaluation.bench._statistics import Pair
+from specdec_cli.evaluation.bench._testbed import Testbed
 
 Tokens = list[int]
 
@@ -39,21 +40,21 @@ class _Way:
     """One way to serve the clients."""
 
     arm: Arm
-    at_once: int | None  # None for a server, which decides that itself.
+    engine: Engine | None  # None for a server.
     runs: list[_Run] = field(default_factory=list)
 
 
 class Clients:
     """Each client sends the next prompt as soon as it has an answer."""
 
-    def __init__(self, engine: Engine, arms: Sequence[Arm], count: int) -> None:
-        self._engine, self.count = engine, count
-        self.at_once = min(count, engine.parallel)
-        self.finished_runs = 0
+    def __init__(self, testbed: Testbed, arms: Sequence[Arm], count: int) -> None:
+        self.count, self.finished_runs = count, 0
+        self.engine = testbed.serving_engine(count)
+        engines = [testbed.serving_engine(1)] if self.engine.parallel > 1 else []
         self._ways = [
-            _Way(arm, at_once)
+            _Way(arm, engine)
             for arm in arms
-            for at_once in ([None] if arm.server else dict.fromkeys([1, self.at_once]))
+            for engine in ([None] if arm.server else [*engines, self.engine])
         ]
 
     def measure(self, prompts: Sequence[Tokens], runs: int, reporter: Reporter) -> None:
@@ -73,27 +74,28 @@ class Clients:
         return [self._result(way, alone[way.arm.name]) for way in self._ways if way.runs]
 
     def _timed(self, way: _Way, prompts: Sequence[Tokens], advance: Advance) -> _Run:
+        if way.engine:
+            way.engine.clear()  # What it learned from these prompts must not help it again.
         began = time.perf_counter()
-        ask = self._ask_server if way.arm.server else self._ask_engine
+        ask = self._ask_engine if way.engine else self._ask_server
         return _Run(ask(way, prompts, advance), time.perf_counter() - began)
 
     def _ask_engine(self, way: _Way, prompts: Sequence[Tokens], advance: Advance) -> list[_Answer]:
-        generations = [Generation(self._engine, prompt, way.arm.settings) for prompt in prompts]
-        queue, unsent = deque(generations), iter(generations[self.count :])
-        sent = dict.fromkeys(generations[: self.count], time.perf_counter())
+        assert way.engine
+        generations = [Generation(way.engine, prompt, way.arm.settings) for prompt in prompts]
+        unsent = deque(generations)
+        sent: dict[Generation, float] = {}
         waits: dict[Generation, float] = {}
-        with closing(Batch(self._engine)) as batch:
-            while queue or batch:
-                while queue and len(batch) < (way.at_once or 1):
-                    batch.add(queue.popleft(), reuse=False)
+        with closing(Batch(way.engine)) as batch:
+            while unsent or batch:
+                while unsent and len(batch) < self.count:
+                    sent[unsent[0]] = time.perf_counter()
+                    batch.add(unsent.popleft(), reuse=False)
                 for generation, outcome in batch.step():
                     if isinstance(outcome, Exception):
                         raise outcome
                     waits.setdefault(generation, time.perf_counter() - sent[generation])
-                    if outcome.round.finish_reason:
-                        advance(1)
-                        if following := next(unsent, None):
-                            sent[following] = time.perf_counter()
+                    advance(bool(outcome.round.finish_reason))
         return [_Answer(each.stats.tokens, waits[each]) for each in generations]
 
     def _ask_server(self, way: _Way, prompts: Sequence[Tokens], advance: Advance) -> list[_Answer]:
@@ -124,7 +126,7 @@ class Clients:
             **vars(_compare(way, reference)),
             arm=way.arm.name,
             clients=self.count,
-            at_once=way.at_once,
+            at_once=way.engine.parallel if way.engine else None,
             tokens_per_second=sum(run.tokens for run in way.runs)
             / sum(run.wall_seconds for run in way.runs),
             first_token_seconds=median(answer.first_token_seconds for answer in answers),

@@ -22,7 +22,14 @@ class Testbed:
                     self.models, room, isolated=True, target=self.models.fastest_target()
                 )
                 self._engines[False] = stack.enter_context(closing(stock))
-            self.close = stack.pop_all().close
+            self._room, self._stack = room, stack.pop_all()
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def serving_engine(self, parallel: int) -> Engine:
+        """Return a new engine like that of `serve --parallel N`, on the same weights."""
+        return self._stack.enter_context(closing(Engine(self.models, self._room, parallel=parallel)))
 
     def run(self, prompt: list[int], settings: Settings) -> Iterator[Round]:
         return self._engines[settings.bit_exact].generate(prompt, settings)
