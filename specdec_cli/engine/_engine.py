@@ -22,7 +22,7 @@ from specdec_cli.engine._strategy import sequence_for
 from specdec_cli.engine._submission import Submission
 
 Outcome = tuple[Submission, Round | Exception]
-_AUTO_PARALLEL = 8  # Past about so many rows, each costs as much as it would in another pass.
+AUTO_PARALLEL = 8  # Past about so many rows, each costs as much as it would in another pass.
 
 
 class Engine:
@@ -240,7 +240,7 @@ def open_engine(
 ) -> Iterator[Engine]:
     """A `batched` engine writes as many answers at once as `--parallel` asks for, if it can."""
     asked = files.options.parallel if batched else 1
-    parallel = _AUTO_PARALLEL if asked == "auto" else asked
+    parallel = AUTO_PARALLEL if asked == "auto" else asked
     with ExitStack() as stack:
         models = stack.enter_context(closing(Models(files, room)))
         engine = Engine(models, room, parallel=parallel, isolated=isolated)

@@ -16,7 +16,17 @@ from tests.bench.fakes import stand_in_server
 def bench(pair, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "set.txt").write_text("".join(f"Question {number}\n" for number in range(6)))
-    line = ["bench", *map(str, pair), "--prompts", "set.txt", "-n", "5", "--parallel", "3", "--json"]
+    line = [
+        "bench",
+        *map(str, pair),
+        "--prompts",
+        "set.txt",
+        "-n",
+        "5",
+        "--parallel",
+        "3",
+        "--json",
+    ]
     return lambda *flags: CliRunner().invoke(app, [*line, *flags])
 
 

@@ -77,7 +77,8 @@ def test_a_job_goes_on_after_a_full_disk_a_kill_and_ctrl_c(specdec, pair, tmp_pa
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 
-    _, err = specdec(*job, table, code=3, preexec_fn=small_disk)
+    whole_bytecode = {"PYTHONDONTWRITEBYTECODE": "1"}  # Python would keep a cut-off .pyc file.
+    _, err = specdec(*job, table, code=3, preexec_fn=small_disk, env=whole_bytecode)
     assert f"{len(lines_in(out))} of 6 prompts" in err and "Free some space" in err
     out.write_bytes(out.read_bytes()[:-40])  # What a kill leaves.
 

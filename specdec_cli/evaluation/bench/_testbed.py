@@ -29,7 +29,9 @@ class Testbed:
 
     def serving_engine(self, parallel: int) -> Engine:
         """Return a new engine like that of `serve --parallel N`, on the same weights."""
-        return self._stack.enter_context(closing(Engine(self.models, self._room, parallel=parallel)))
+        return self._stack.enter_context(
+            closing(Engine(self.models, self._room, parallel=parallel))
+        )
 
     def run(self, prompt: list[int], settings: Settings) -> Iterator[Round]:
         return self._engines[settings.bit_exact].generate(prompt, settings)
