@@ -21,7 +21,7 @@ import psutil
 from specdec_cli._errors import EnvironmentFailure
 
 _WATCH_SECONDS = 0.01
-_PATIENCE_SECONDS = 30  # For a busy machine, beyond the processor time that a job may take.
+_PATIENCE = 15  # On a busy machine, a job may last this many times its limit on processor time.
 _PROCESS_ERRORS = (OSError, ValueError, psutil.Error)
 
 Cause = Literal["time", "memory", "crash"]
@@ -93,7 +93,7 @@ class _Worker:
 
     def ask(self, requests: Sequence[object], seconds: float, memory_bytes: int) -> list[Any]:
         results: list[Any] = []
-        patience = seconds + _PATIENCE_SECONDS
+        patience = max(seconds, 1) * _PATIENCE
         lines = [json.dumps([patience + 1, each], default=str).encode() for each in requests]
         try:
             limit, deadline = self._seconds_used() + seconds, time.monotonic() + patience

@@ -5,14 +5,13 @@ from pathlib import Path
 
 from specdec_cli._errors import BadInput
 from specdec_cli._sandbox import JobStopped, Sandbox
-from specdec_cli.datasets._sources import MAX_PROMPT_BYTES
 
 MAX_SECONDS = 5.0  # Of the processor's time.
 # Some templates search the whole history at each message, so a long one gets more, up to a point.
 SECONDS_A_MESSAGE = 0.01
 MAX_EXTRA_SECONDS = 25.0
 MAX_MEMORY_BYTES = 512 * 2**20
-MAX_RENDERED_BYTES = 2 * MAX_PROMPT_BYTES
+MAX_RENDERED_BYTES = 16 * 2**20  # Twice the longest prompt.
 
 _sandbox = Sandbox(
     Path(__file__).with_name("_template_job.py"),

@@ -6,14 +6,13 @@ Jinja's own sandbox keeps a template away from Python, but has no limits on time
 import json
 from datetime import datetime
 from functools import lru_cache
-from types import BuiltinMethodType
 from typing import Any, NoReturn
 
 from jinja2 import Template, TemplateSyntaxError, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
-from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
+from jinja2.utils import Namespace
 
 
 class _GenerationBlock(Extension):
@@ -48,19 +47,17 @@ def _tojson(
 
 
 class _Environment(SandboxedEnvironment):
-    """Jinja checks each call of `message.get`, which is most of the time for a long history."""
-
     def getattr(self, obj: Any, attribute: str) -> Any:
-        if type(obj) is dict and attribute == "get":
-            return obj.get
-        return super().getattr(obj, attribute)
+        """A namespace holds only what the template put there, so that needs no second check.
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if type(function) is BuiltinMethodType and type(function.__self__) is dict:
-            # Jinja adds these for functions that ask for its context.
-            own = {key: kwargs[key] for key in kwargs if key not in ("_loop_vars", "_block_vars")}
-            return function(*args, **own)
-        return super().call(context, function, *args, **kwargs)
+        Gemma 4's template reads one millions of times in a long history.
+        """
+        if type(obj) is Namespace and not attribute.startswith("_"):
+            try:
+                return getattr(obj, attribute)
+            except AttributeError:
+                pass
+        return super().getattr(obj, attribute)
 
 
 @lru_cache(maxsize=4)

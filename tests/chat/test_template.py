@@ -88,9 +88,9 @@ def test_a_long_history_gets_more_time(monkeypatch):
         render(slow * 20, {"messages": [{}]})
 
 
-def test_the_shortcut_for_the_methods_of_a_message_opens_no_door():
-    source = "{% for m in messages %}{{ m.get('a', 1) }}{{ m.items() | list }}{% endfor %}"
-    assert render(source, {"messages": [{"get": 2}]}) == "1[('get', 2)]"
-    for escape in ("m.get.__self__.__class__", "m.__class__.mro()", "m.get('f').format(m)"):
+def test_the_shortcut_for_namespaces_opens_no_door():
+    start = "{% set n = namespace(a=1, f='{0.__class__.__mro__}'.format, c=''.__class__) %}"
+    assert render(start + "{{ n.a }}{{ n.b is defined }}", {}) == "1False"
+    for escape in ("n.__class__", "n._Namespace__attrs", "n.f('')", "n.c"):
         with pytest.raises(BadInput, match="unsafe"):
-            render("{{ " + escape + ".x }}", {"m": {"f": "{0.__class__.__mro__}"}})
+            render(start + "{{ " + escape + ".x }}", {})
