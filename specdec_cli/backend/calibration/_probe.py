@@ -21,6 +21,7 @@ _FEWEST_USEFUL_SIZES = 3
 # where attention changes kernel.
 _CPU_DEPTH = BLOCK - 12
 _BEFORE_EDGE = 56  # From this far, even the padding of the last call stays in the block.
+_ACROSS_EDGE = (17, 23)  # From these two, no three sizes first cross the edge at the same rows.
 _SHALLOW_DEPTH = 4
 _FAR_EDGE = 8 * BLOCK  # A GPU divides its attention differently again once the cache is long.
 
@@ -69,7 +70,17 @@ class Probe:
         """
         last = _last_edge(window)
         depths = (BLOCK - _BEFORE_EDGE, BLOCK, 2 * BLOCK, last - _BEFORE_EDGE, last)
-        return self._agreeing_at(depths, sizes, most_padding)
+        sets = self._agreeing_at(depths, sizes, most_padding)
+        if not self._context.recurrent:
+            return sets
+        # Where a plain step's padding must be replayed, calls cannot keep to blocks after all.
+        for depth in (edge - before for edge in (BLOCK, last) for before in _ACROSS_EDGE):
+            replayed = [each for each in sets if each[0] > max(self._context.widest_undoable, 1)]
+            parts = [
+                part for each in replayed for part in self._agreeing(each, depth, most_padding)
+            ]
+            sets = sorted({*sets} - {*replayed} | {*parts})
+        return sets
 
     def costs(self, sizes: Sequence[int], *, sparse: bool = False) -> Costs:
         """Times `sizes`. Others are padded up to one of them or, if `sparse`, interpolated."""
