@@ -96,7 +96,7 @@ class Context:
         try:
             self.resize(size)
         finally:
-            if not load_state(self.handle, state, whole=True, slot=_ALL_SLOTS):
+            if self.handle and not load_state(self.handle, state, whole=True, slot=_ALL_SLOTS):
                 raise self._failure()
 
     def decode(self, tokens: Sequence[int], position: int, rows: int) -> Logits:

@@ -18,7 +18,9 @@ class DiskCache:
         self._model = model
         self._name = loaded.weights.file.name
         self._reporter = files.reporter
-        self._store = StateStore(_key(loaded, files), int(files.options.cache_size * 1e9))
+        # A shared context saves cells out of order, and only a shared context sorts them.
+        key = _key(loaded, files), model.context.slots > 1
+        self._store = StateStore(key, int(files.options.cache_size * 1e9))
         self._writes = True
         if not model.cache.portable:
             self._give_up("on these kernels, its sliding window would come back with other bits")

@@ -62,6 +62,7 @@ class Engine:
             self._admit()
             self._run(*self._scheduler.pick())
         except BaseException:
+            self._outcomes.clear()
             if _library.safe_to_free():  # It may have struck between a call and its bookkeeping.
                 self.clear()
             raise

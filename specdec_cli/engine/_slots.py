@@ -13,6 +13,8 @@ from specdec_cli.engine._files import ModelFiles
 from specdec_cli.engine._models import Loaded
 from specdec_cli.engine._prefix_cache import PrefixCache, is_worth_keeping
 
+_THOUGHT_OPENING = 4  # Tokens at a prompt's end.
+
 
 class Slots:
     """A slot keeps its KV cache after its request, until the slot or its cells are needed."""
@@ -63,9 +65,11 @@ class Slots:
 
 def _continued_tokens(model: LlamaModel, prompt: Sequence[int]) -> int:
     """How much of the prompt the slot holds, or 0 if the prompt would overwrite much else."""
-    held = model.cache.tokens
+    held, last = model.cache.tokens, model.cache.prefilled
     shared = shared_length(held, prompt)
-    return 0 if is_worth_keeping(len(held), shared) else shared
+    # A next turn may leave out the thoughts of the answer, and no one will ask for those again.
+    is_next_turn = last and shared >= len(last.prompt) - _THOUGHT_OPENING
+    return shared if is_next_turn or not is_worth_keeping(len(held), shared) else 0
 
 
 def open_models(

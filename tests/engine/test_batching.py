@@ -225,3 +225,16 @@ def test_the_least_recently_used_conversation_goes_first(tmp_path, monkeypatch):
             next(engine.run(ask(text(seed, 200)))).cached_tokens for seed in (0, 1, 2, 0, 3, 0, 1)
         ]
         assert cached == [0, 0, 0, 199, 0, 199, 0]
+
+
+def test_what_a_batch_stored_on_disk_gives_no_other_engine_other_bits(tmp_path):
+    with engines(tmp_path, max_tokens=60, cache=True, draft_tokens=3) as (engine, ask, alone):
+        asked = [ask(text(0, 40), max_tokens=5), ask(text(1, 40))]
+        outcomes, _ = drain(engine, asked)
+        conversation = asked[1].prompt + Statistics.of(outcomes[1]).tokens
+        for parallel in (2, 1):
+            with closing(Engine(engine.models, parallel=parallel)) as later:
+                turn = ask(conversation, max_tokens=3)
+                first, *_ = later.run(turn)
+            assert np.array_equal(turn.logits, alone(turn))
+            assert parallel == 1 or first.cached_tokens == len(conversation) - 1
