@@ -32,7 +32,7 @@ class Access:
             raise BadInput("--api-key should be one or more ASCII characters, without spaces.")
 
     def middleware(self) -> list[Middleware]:
-        """Outermost first. A browser sends no key when it asks whether it may send one."""
+        """Returns the checks, outermost first. CORS precedes the key, which a preflight lacks."""
         cors = Middleware(
             CORSMiddleware,
             allow_origins=sorted(self.origins),
@@ -49,7 +49,7 @@ class Access:
 
 
 def host_named(text: str) -> str:
-    """For --allow-host. A port plays no part."""
+    """Returns the name in a value of --allow-host, without its port."""
     if name := _name_in(text) or _name_in(f"[{text}]"):
         return name
     raise BadInput(f"--allow-host takes a name such as llm.example.org, not {text!r}.")

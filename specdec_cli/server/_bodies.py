@@ -26,7 +26,7 @@ _ALL_BUT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
 class BodyReader:
-    """Counts what is arriving on all connections together."""
+    """Reads bodies, and limits the bytes that are arriving on all connections together."""
 
     def __init__(self) -> None:
         self._arriving = 0
@@ -101,7 +101,7 @@ def _check_size(size: int) -> None:
 
 
 def _check_shape(data: bytes) -> None:
-    """Before parsing, which makes some hundred bytes of each pair of brackets."""
+    """Checks size and depth before parsing, which takes 100 bytes for a pair of brackets."""
     bare, strings = _STRING.subn(b"", data, count=2 * MAX_VALUES)
     if strings == 2 * MAX_VALUES or sum(map(bare.count, (b",", b"[", b"{"))) > MAX_VALUES:
         raise _invalid(f"The body holds more than {MAX_VALUES:,} values.")

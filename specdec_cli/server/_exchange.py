@@ -12,7 +12,7 @@ from specdec_cli.server._log import OUTCOME
 from specdec_cli.server._preparation import Prepared
 from specdec_cli.server._refusals import Refusal, hung_up
 from specdec_cli.server._service import Service
-from specdec_cli.server.apis._writer import Counter, Writer
+from specdec_cli.server.apis._writer import TokenCounter, Writer
 
 # Proxies and clients give up on a silent stream, and a queue or a long prompt can take minutes.
 PING_SECONDS = 10.0
@@ -47,7 +47,7 @@ class Exchange(Response):
         if isinstance(event, Prepared):
             service = self._service
             writer = self._api(event, service.files.target.name, service.fingerprint)
-            if event.body.stream and not isinstance(writer, Counter):
+            if event.body.stream and not isinstance(writer, TokenCounter):
                 return await _send_stream(self._server_sent_events(writer, scope), send)
             event = await self._job.events.get()
             if isinstance(event, list):

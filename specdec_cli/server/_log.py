@@ -17,7 +17,7 @@ _METHODS = ("GET", "HEAD", "POST", "OPTIONS", "PUT", "PATCH", "DELETE")
 
 
 class Log:
-    """Also the engine's reporter. `quiet` hides progress, and the line for each request."""
+    """The log is also the engine's reporter. `quiet` hides progress and each request's line."""
 
     def __init__(self, quiet: bool) -> None:
         self.quiet = quiet
@@ -49,7 +49,7 @@ class Log:
             sys.stderr.flush()
 
     def bug(self, error: Exception) -> None:
-        """Where it struck, but not its message, which may quote a prompt."""
+        """Logs the traceback without the message, which may quote a prompt."""
         frames = "".join(traceback.format_tb(error.__traceback__))
         self.line(f"error: specdec has a bug: {type(error).__name__}\n{frames.rstrip()}")
 

@@ -45,7 +45,7 @@ class Refusal(Exception):
         return {"error": error}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """It is its own response."""
+        """Sends the refusal as an HTTP response."""
         scope[OUTCOME] = self.code
         body = scope.get(ERROR_SHAPE, Refusal.body)(self)
         await JSONResponse(body, self.status, self.headers)(scope, receive, send)

@@ -37,7 +37,7 @@ _APIS: dict[str, type[Writer]] = {
 
 
 class Routes:
-    """They answer 503 until `service` is set, which is when the models have loaded."""
+    """The routes answer 503 until `service` is set, which is when the models have loaded."""
 
     def __init__(self, access: Access, log: Log) -> None:
         self.service: Service | None = None

@@ -19,7 +19,7 @@ from specdec_cli.server._log import Log
 from specdec_cli.server._preparation import Prepared, check, prepare
 from specdec_cli.server._queue import Job, JobQueue
 from specdec_cli.server._refusals import refusal_for
-from specdec_cli.server.apis._writer import Counter, Writer
+from specdec_cli.server.apis._writer import TokenCounter, Writer
 
 
 @dataclass
@@ -65,9 +65,9 @@ class Service:
         data, job.body = job.body, b""
         if job.ended:
             return
-        with self._outliving(job):
+        with self._failing_alone(job):
             prepared = prepare(api.REQUEST.checked(parse_body(data)), self._defaults, self.files)
-            if issubclass(api, Counter):
+            if issubclass(api, TokenCounter):
                 job.post(prepared)
                 self.queue.end(job, [])
             else:
@@ -76,7 +76,7 @@ class Service:
 
     def _start(self, batch: Batch, running: _Running) -> None:
         prepared, body = running.prepared, running.prepared.body
-        with self._outliving(running.job):
+        with self._failing_alone(running.job):
             seed = seed_of(prepared.request)
             for index, cancel in enumerate(running.job.cancels):
                 request = prepared.request.changed(seed=(seed + index) % 2**64)
@@ -97,7 +97,7 @@ class Service:
             running, answer = self._running[generation]
             if isinstance(outcome, Exception) or outcome.round.finish_reason:
                 del self._running[generation]
-            with self._outliving(running.job):
+            with self._failing_alone(running.job):
                 self._take(running, answer, outcome)
 
     def _take(self, running: _Running, answer: Answer, outcome: Step | Exception) -> None:
@@ -117,7 +117,8 @@ class Service:
             self.queue.end(job, running.answers)
 
     @contextmanager
-    def _outliving(self, job: Job) -> Iterator[None]:
+    def _failing_alone(self, job: Job) -> Iterator[None]:
+        """An error inside the block ends this job, and the server goes on."""
         try:
             yield
         except Cancelled:

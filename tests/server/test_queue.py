@@ -9,7 +9,7 @@ import pytest
 
 from specdec_cli._errors import Cancelled, EnvironmentFailure
 from specdec_cli.engine._batch import Batch
-from specdec_cli.engine._generation import Step
+from specdec_cli.engine._generation import Generation, Step
 from specdec_cli.server import _exchange
 from tests.server.clients import Answer, joined, said, until
 from tests.support.engines import loaded
@@ -94,6 +94,24 @@ def test_a_short_request_is_answered_during_an_endless_one(serving, tiny, server
         until(lambda: batched.requests() == 1)
         assert batched.ask(SHORT).json["choices"] == server.ask(SHORT).json["choices"]
         assert batched.requests() == 1
+
+
+def test_a_request_that_fails_or_hangs_up_takes_no_other_with_it(serving, tiny, monkeypatch):
+    take = Generation.take
+
+    def failing(generation, finished):
+        if generation.request.seed == 14 and finished.index:
+            raise MemoryError
+        return take(generation, finished)
+
+    monkeypatch.setattr(Generation, "take", failing)
+    with serving(tiny) as batched, closing(batched.send(ENDLESS)):
+        with closing(batched.send(ENDLESS)):
+            until(lambda: batched.requests() == 2)
+        # The second choice has the seed that fails, and the first must not be left running.
+        assert batched.ask(ENDLESS | {"n": 2, "seed": 13}).error["code"] == "out_of_memory"
+        until(lambda: batched.requests() == 1 == len(batched.service._running))
+        assert batched.ask(SHORT).status == 200
 
 
 def test_a_bad_request_does_not_wait_for_its_turn(server, runs):

@@ -17,7 +17,7 @@ from specdec_cli.server._answers import Answer, Json
 from specdec_cli.server._preparation import ApiRequest, Prepared
 from specdec_cli.server._refusals import TOO_LONG, Refusal
 from specdec_cli.server.apis._history import FunctionTool, assistant_turn, offered
-from specdec_cli.server.apis._writer import Block, BlockWriter, Counter
+from specdec_cli.server.apis._writer import Block, BlockWriter, TokenCounter
 
 # Some clients send a thought back only if it is signed. Nothing here checks the signature.
 _SIGNATURE = "specdec"
@@ -226,7 +226,7 @@ class Messages(BlockWriter):
         }
 
 
-class CountTokens(Counter):
+class CountTokens(TokenCounter):
     REQUEST = CountRequest
     error = staticmethod(Messages.error)
 

@@ -16,7 +16,7 @@ from specdec_cli.server._answers import Answer, Json
 from specdec_cli.server._preparation import ApiRequest, Prepared
 from specdec_cli.server._refusals import Refusal
 from specdec_cli.server.apis._history import FunctionTool, assistant_turn, offered
-from specdec_cli.server.apis._writer import Block, BlockWriter, Counter
+from specdec_cli.server.apis._writer import Block, BlockWriter, TokenCounter
 
 _LOGPROBS = "message.output_text.logprobs"
 _ID_PREFIXES = {"reasoning": "rs", "content": "msg", "call": "fc"}
@@ -134,7 +134,7 @@ class ResponsesRequest(ApiRequest):
         return self.conversation(messages, defaults, files)
 
 
-class InputTokens(Counter):
+class InputTokens(TokenCounter):
     REQUEST = ResponsesRequest
 
     def whole(self, answers: list[Answer]) -> Json:

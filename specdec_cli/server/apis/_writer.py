@@ -112,7 +112,7 @@ class BlockWriter(Writer):
         return [block for block in self._blocks if not block.broken]
 
 
-class Counter(Writer):
+class TokenCounter(Writer):
     """For a route that only counts the tokens of a prompt."""
 
     def whole(self, answers: list[Answer]) -> Json:
