@@ -48,6 +48,7 @@ def test_clients_get_their_own_answers_from_each_engine_and_from_a_server(bench,
     assert batched["speedup"] == pytest.approx(speed / alone["tokens_per_second"])
     lead = batched["versus"]["plain-peer"]["speedup"]
     assert lead == pytest.approx(speed / server["tokens_per_second"])
+    assert "With 3 clients, batching writes" in json.loads(result.stdout)["recommendation"]
     assert "With 3 clients, against servers" in result.stderr
     rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
     assert [row["at_once"] for row in rows if row["clients"]] == ["1", "3", ""]

@@ -3,7 +3,14 @@
 from collections.abc import Mapping
 
 from specdec_cli.evaluation.bench._baseline import pairs_of
-from specdec_cli.evaluation.bench._report import ArmResult, Comparison, GateResult, Lead, contenders
+from specdec_cli.evaluation.bench._report import (
+    ArmResult,
+    Comparison,
+    GateResult,
+    Lead,
+    ParallelResult,
+    contenders,
+)
 from specdec_cli.evaluation.bench._server import ServerFacts
 from specdec_cli.models.gguf._shards import model_stem
 
@@ -32,6 +39,18 @@ def recommend(arms: list[ArmResult]) -> str:
     return (
         f"Do not use {'this draft' if len(choices) == 1 else 'these settings'}: "
         f"{best.name} is {outcome} at {best.text}, so keep to `--draft none`."
+    )
+
+
+def about_clients(parallel: list[ParallelResult]) -> str:
+    """Return a sentence on what batching gained, with a space before it, or nothing."""
+    batched = [each for each in parallel if (each.at_once or 0) > 1]
+    if not batched:
+        return ""
+    best = max(batched, key=lambda each: each.tokens_per_second)
+    return (
+        f" With {best.clients} clients, batching writes {best.text} the tokens a second of one "
+        f"answer at a time{', with identical output' if best.identical else ''}."
     )
 
 

@@ -12,7 +12,13 @@ from specdec_cli.config._settings import LOOKUP, Settings
 from specdec_cli.engine._defaults import with_model_defaults
 from specdec_cli.engine._engine import AUTO_PARALLEL
 from specdec_cli.engine._files import ModelFiles
-from specdec_cli.evaluation.bench._advice import lead_of, other_models, recommend, warnings_about
+from specdec_cli.evaluation.bench._advice import (
+    about_clients,
+    lead_of,
+    other_models,
+    recommend,
+    warnings_about,
+)
 from specdec_cli.evaluation.bench._arms import (
     STOCK_ARM,
     Arm,
@@ -165,7 +171,7 @@ class Benchmark:
             )
         return Report(
             partial=partial,
-            recommendation=recommend(arms),
+            recommendation=recommend(arms) + about_clients(parallel),
             warnings=warnings,
             gates=gates,
             environment=self._environment,
