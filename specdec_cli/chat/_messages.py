@@ -2,16 +2,13 @@
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, NoReturn
 
 from pydantic import PlainValidator, StrictStr, ValidationInfo, field_validator
 
 from specdec_cli._errors import BadInput
-from specdec_cli._json import syntax_fault, without_repeats
 from specdec_cli._validation import EMPTY, Fields, Items
-from specdec_cli.datasets._sources import name_of, read_source
 
 Message = dict[str, Any]
 
@@ -25,37 +22,14 @@ _OTHER_NAMES = {
     **dict.fromkeys(("function", "observation"), "tool"),
 }
 REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
-_EXAMPLE = '{"role": "user", "content": "Hello"}'
+EXAMPLE = '{"role": "user", "content": "Hello"}'
 _ONLY_TEXT = "Images, audio and files cannot be read"
-
-
-def read_messages(path: Path) -> tuple[list[Message], dict[str, Any]]:
-    """A conversation, and the other keys of the request body that it came in."""
-    where = name_of(path)
-    text = read_source(path, what="messages file")
-    if not text.strip():
-        raise BadInput(f"{where} is empty. Write a JSON list such as [{_EXAMPLE}].")
-    try:
-        data = json.loads(text, object_pairs_hook=without_repeats)
-    except json.JSONDecodeError as error:
-        raise BadInput(
-            f"{where}, line {error.lineno}, column {error.colno}: "
-            f"not valid JSON ({syntax_fault(error)}).\n"
-            f"Write one list such as [{_EXAMPLE}], or give plain text with --file."
-        ) from error
-    except ValueError as error:
-        raise BadInput(f"{where}: {error}") from error
-    except RecursionError as error:
-        raise _too_deep(where) from error
-    body = data if isinstance(data, dict) and "messages" in data else {"messages": data}
-    messages = body.pop("messages")
-    return [] if messages == [] else parse_messages(messages, where), body
 
 
 def parse_messages(data: object, where: str) -> list[Message]:
     """Check a decoded conversation. Keys beside `role` and `content` are kept for the template."""
     if not isinstance(data, list) or not data:
-        raise BadInput(f"{where}: expected a list of one or more messages, such as [{_EXAMPLE}].")
+        raise BadInput(f"{where}: expected a list of one or more messages, such as [{EXAMPLE}].")
     messages = [
         _parse_message(item, f"{where}, message {number}")
         for number, item in enumerate(data, start=1)
@@ -84,12 +58,12 @@ def reasoning_of(message: Message) -> str:
 
 def _parse_message(item: object, where: str) -> Message:
     if not isinstance(item, dict):
-        raise BadInput(f"{where}: expected an object such as {_EXAMPLE}.")
+        raise BadInput(f"{where}: expected an object such as {EXAMPLE}.")
     check_values(item, where)
     message = _in_usual_form(_with_known_keys(item, where))
     for key in ("role", "content"):
         if key not in message:
-            raise BadInput(f'{where} has no "{key}". Write it like {_EXAMPLE}.')
+            raise BadInput(f'{where} has no "{key}". Write it like {EXAMPLE}.')
     try:
         checked = _Message.read(message)
     except BadInput as error:
@@ -214,7 +188,7 @@ class _Message(Fields):
 
 def check_values(value: object, where: str, depth: int = 1) -> None:
     if depth > MAX_NESTING:
-        raise _too_deep(where)
+        raise too_deep(where)
     if isinstance(value, str):
         try:
             value.encode()
@@ -230,7 +204,7 @@ def check_values(value: object, where: str, depth: int = 1) -> None:
             check_values(inner, where, depth + 1)
 
 
-def _too_deep(where: str) -> BadInput:
+def too_deep(where: str) -> BadInput:
     return BadInput(f"{where} is nested more than {MAX_NESTING} levels deep. Flatten it.")
 
 

@@ -1,5 +1,6 @@
 """The conversation that PROMPT, `--file`, `--messages` and stdin add up to."""
 
+import json
 import os
 import sys
 from collections.abc import Sequence
@@ -7,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from specdec_cli._errors import BadInput
+from specdec_cli._json import syntax_fault, without_repeats
 from specdec_cli._reporter import Reporter
-from specdec_cli.chat._messages import Message, read_messages
+from specdec_cli.chat._messages import EXAMPLE, Message, parse_messages, too_deep
 from specdec_cli.datasets._sources import (
     MAX_PROMPT_BYTES,
     STDIN,
@@ -49,6 +51,29 @@ def read_conversation(
     if not conversation:
         raise BadInput(f"{name_of(messages or STDIN)} holds no messages, and there is no prompt.")
     return conversation, body
+
+
+def read_messages(path: Path) -> tuple[list[Message], dict[str, Any]]:
+    """Return a conversation, and the other keys of the request body that it came in."""
+    where = name_of(path)
+    text = read_source(path, what="messages file")
+    if not text.strip():
+        raise BadInput(f"{where} is empty. Write a JSON list such as [{EXAMPLE}].")
+    try:
+        data = json.loads(text, object_pairs_hook=without_repeats)
+    except json.JSONDecodeError as error:
+        raise BadInput(
+            f"{where}, line {error.lineno}, column {error.colno}: "
+            f"not valid JSON ({syntax_fault(error)}).\n"
+            f"Write one list such as [{EXAMPLE}], or give plain text with --file."
+        ) from error
+    except ValueError as error:
+        raise BadInput(f"{where}: {error}") from error
+    except RecursionError as error:
+        raise too_deep(where) from error
+    body = data if isinstance(data, dict) and "messages" in data else {"messages": data}
+    messages = body.pop("messages")
+    return [] if messages == [] else parse_messages(messages, where), body
 
 
 class UnreadPipe:

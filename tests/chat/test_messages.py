@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from specdec_cli._errors import BadInput
-from specdec_cli.chat._messages import parse_messages, read_messages
+from specdec_cli.chat._messages import parse_messages
+from specdec_cli.datasets._input import read_messages
 
 CHAT = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Où\u2028ça?"}]
 
