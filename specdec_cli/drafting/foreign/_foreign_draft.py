@@ -141,9 +141,8 @@ class ForeignDraft:
         text = self._text
         longer = self._draft.longer_than(text.unsettled())
         candidates = self._candidates(row, np.append(longer, text.tokens[text.settled]), b"")
-        lengthening = [each for each in candidates if each.adds]
-        if sum(each.probability for each in lengthening) > 0.5:
-            self._choose(lengthening, b"")
+        if max(candidates).adds and max(candidates).probability > 0.5:
+            self._choose([each for each in candidates if each.adds], b"")
         else:
             text.keep_unsettled()
 
