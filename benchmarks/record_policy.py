@@ -4,12 +4,13 @@ import argparse
 from itertools import product
 from pathlib import Path
 
+from policy.recording import record
+
 from specdec_cli._reporter import SilentReporter
 from specdec_cli.config._settings import Settings
 from specdec_cli.engine._engine import open_engine
 from specdec_cli.engine._files import ModelFiles
 from specdec_cli.evaluation.bench._prompts import load_prompts
-from specdec_cli.evaluation.tune._recording import record
 
 
 def main():

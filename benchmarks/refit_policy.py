@@ -7,11 +7,12 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import fmean, geometric_mean
 
+from policy.machines import MACHINES
+from policy.odds_fit import fitted_odds
+from policy.recording import read_recordings
+from policy.simulation import simulate
+
 from specdec_cli.drafting import _constants
-from specdec_cli.evaluation.tune._machines import MACHINES
-from specdec_cli.evaluation.tune._odds_fit import fitted_odds
-from specdec_cli.evaluation.tune._recording import read_recordings
-from specdec_cli.evaluation.tune._simulation import simulate
 
 CHOICES = {
     "SPEED_MEMORY": (0.6, 0.8, 0.9, 0.95, 0.98),

@@ -6,6 +6,10 @@ from statistics import geometric_mean
 import numpy as np
 import pytest
 
+from benchmarks.policy.machines import MACHINES
+from benchmarks.policy.odds_fit import fitted_odds, regress
+from benchmarks.policy.recording import Recording, read_recordings, record
+from benchmarks.policy.simulation import simulate
 from specdec_cli._errors import BadInput
 from specdec_cli.decoding._acceptance import Exact
 from specdec_cli.decoding._costs import CostCurve
@@ -14,10 +18,6 @@ from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.drafting import _constants
 from specdec_cli.drafting._lookup_drafter import LookupDrafter
 from specdec_cli.drafting._policies import FixedLength, NoGuesses
-from specdec_cli.evaluation.tune._machines import MACHINES
-from specdec_cli.evaluation.tune._odds_fit import fitted_odds, regress
-from specdec_cli.evaluation.tune._recording import Recording, read_recordings, record
-from specdec_cli.evaluation.tune._simulation import simulate
 from tests.support.engines import loaded
 from tests.support.table_models import TableModel, model_drafter, random_table, run, similar_table
 from tests.support.tiny_models import write_tiny_model

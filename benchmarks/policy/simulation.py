@@ -13,11 +13,13 @@ from specdec_cli.decoding._records import Rejection, Round
 from specdec_cli.decoding._sampling import Logits, Sampler
 from specdec_cli.drafting._draft_model import DraftModel
 from specdec_cli.drafting._draft_runner import DraftRunner
+from specdec_cli.drafting._excerpt import Excerpt, affordable_tail
 from specdec_cli.drafting._fused_drafter import FusedDrafter
 from specdec_cli.drafting._lookup_drafter import LookupDrafter
 from specdec_cli.drafting._policies import CostAware, FixedLength
-from specdec_cli.evaluation.tune._machines import Machine
-from specdec_cli.evaluation.tune._recording import Recording
+
+from .machines import Machine
+from .recording import Recording
 
 _NO_LOGITS = np.zeros(1, np.float32)
 
@@ -35,7 +37,9 @@ def simulate(
 ) -> Outcome:
     """With `length` guesses a round, or else as `-k auto` would choose."""
     model, curve = _TimedModel(machine.draft), CostCurve(machine.target)
-    runner = DraftRunner(model, CostCurve(machine.draft), clock=lambda: model.now)
+    excerpt = Excerpt(affordable_tail(machine.target, machine.draft), context=8192)
+    excerpt.begin(recording.prompt, lambda tokens: 0)
+    runner = DraftRunner(model, CostCurve(machine.draft), excerpt, clock=lambda: model.now)
     draft = DraftModel(runner, _RecordedRule(recording, model), 1)
     drafter = LookupDrafter() if lookup_only else FusedDrafter(draft, LookupDrafter())
     policy: Policy = CostAware(drafter, CostCurve(machine.target), recording.ends)
@@ -83,6 +87,7 @@ class _TimedModel:
     def __init__(self, costs: Costs) -> None:
         self.now = 0.0
         self.held: list[int] = []
+        self.guesses: Sequence[int] = ()
         self._curve = CostCurve(costs)
 
     def start(self, prompt: Sequence[int]) -> tuple[Logits, float]:
@@ -95,7 +100,7 @@ class _TimedModel:
         kept = min(len(self.held), len(sequence) - count)
         while self.held[:kept] != sequence[:kept]:
             kept -= 1
-        self.held = sequence
+        self.held, self.guesses = sequence, guesses
         self.now += self._curve.seconds(len(sequence) - kept, len(tokens))
         return iter([_NO_LOGITS] * count)
 
@@ -112,6 +117,6 @@ class _RecordedRule(Exact):
         recording, skipped = self._recording, len(self._recording.prompt)
         place = min(len(history) - skipped, len(recording.answer) - 1)
         astray = history[round_start:] != recording.answer[round_start - skipped : place]
-        riding = self._model.held[len(history) :]
-        token = riding[0] if astray and riding else recording.guesses[place]
+        ahead = self._model.guesses[len(history) - round_start :]
+        token = ahead[0] if astray and ahead else recording.guesses[place]
         return Proposal(token, recording.certainties[place])

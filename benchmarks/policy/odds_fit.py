@@ -8,7 +8,8 @@ import numpy as np
 
 from specdec_cli.drafting import _odds
 from specdec_cli.drafting._lookup import Lookup
-from specdec_cli.evaluation.tune._recording import Recording
+
+from .recording import Recording
 
 _NEWTON_STEPS = 20
 _RIDGE = 1.0  # Keeps a weight finite where its feature never saw a miss.

@@ -1,0 +1,1 @@
+"""Recorded answers, and what it takes to replay the drafting policy on them and to refit it."""
