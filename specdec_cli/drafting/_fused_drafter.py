@@ -6,9 +6,9 @@ from specdec_cli.decoding._acceptance import Proposal
 from specdec_cli.decoding._records import Guess, Round
 from specdec_cli.drafting import _constants, _odds
 from specdec_cli.drafting._draft_trust import DraftTrust
-from specdec_cli.drafting._gate import Gate
 from specdec_cli.drafting._lookup_drafter import NOTHING, Continuation, LookupDrafter
 from specdec_cli.drafting._protocols import Budget, Proposer
+from specdec_cli.drafting._schedule import DraftSchedule
 
 SOURCE = "draft"
 
@@ -20,24 +20,26 @@ class FusedDrafter:
         self._model = model
         self._lookup = lookup
         self._trust = trust or DraftTrust()
-        self._gate = Gate(model, self._trust)
+        self._schedule = DraftSchedule(model, self._trust)
         self._made: list[Guess] = []
 
     def prepare(self, prompt: Sequence[int], budget: Budget, seconds: float) -> None:
         if self._lookup:
             self._lookup.prepare(prompt, budget, seconds)
-        self._gate.prepare(prompt, budget, seconds)
+        self._schedule.prepare(prompt, budget, seconds)
 
     def guesses(self, tokens: Sequence[int], budget: Budget) -> Iterator[Guess | None]:
-        self._gate.begin_round(tokens)
+        self._schedule.begin_round(tokens)
         self._made = []
         made: list[int] = []
         free = NOTHING
         while True:
             if self._lookup and not free.tokens:
                 free = self._lookup.continuation(tokens, made, budget.room)
-            if self._model.has_scored(made) or self._gate.opens(tokens, made, free.chances, budget):
-                likely = free.tokens[: self._gate.riders(free.chances, budget)]
+            if self._model.has_scored(made) or self._schedule.should_call(
+                tokens, made, free.chances, budget
+            ):
+                likely = free.tokens[: self._schedule.scored_ahead(free.chances, budget)]
                 guess = self._fuse((yield from self._model.propose(tokens, made, likely)), free)
             elif free.tokens:
                 guess = free.first()
@@ -52,7 +54,7 @@ class FusedDrafter:
         if self._lookup:
             self._lookup.observe(finished)
         self._trust.learn(self._made, finished.tokens, SOURCE)
-        self._gate.observe(finished)
+        self._schedule.observe(finished)
         self._made = []
 
     def _fuse(self, proposal: Proposal, free: Continuation) -> Guess:
@@ -61,7 +63,7 @@ class FusedDrafter:
         dissenting = free.length if free.tokens and not agreeing else 0
         features = _odds.draft_features(certainty, agreeing, dissenting)
         chance = self._trust.chance(_constants.DRAFT_ODDS, features)
-        self._trust.note(chance)
+        self._trust.note_guess(chance)
         # A guess that was drawn must stand, whatever lookup thinks of it.
         if self._lookup and dissenting and drawn_from is None:
             features = _odds.overruling_features(dissenting, certainty)

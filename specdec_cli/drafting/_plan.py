@@ -10,7 +10,6 @@ from collections.abc import Sequence
 
 from specdec_cli.decoding._records import Guess
 from specdec_cli.drafting import _constants
-from specdec_cli.drafting._protocols import Offer
 
 
 class Plan:
@@ -22,22 +21,21 @@ class Plan:
         self,
         verify_seconds: Sequence[float],
         speed: float,
-        tokens_left: int,
+        room: int,
         restore: float | None = None,
     ) -> None:
         """`verify_seconds` has each width from 1.
 
         Where a miss makes the target decode the kept tokens again, it also takes `restore` seconds.
         """
-        self.room = min(tokens_left, len(verify_seconds) - 1)
-        self.tokens_left = tokens_left
+        self.room = min(room, len(verify_seconds) - 1)
         self._speed = speed
         self._prices = [speed * seconds for seconds in verify_seconds]  # By the number of guesses.
         self._replays, self._restore = restore is not None, speed * (restore or 0.0)
         self._guesses: list[Guess] = []
         self._reach = 1.0  # The chance that every guess so far is kept.
         self._worth = self._prices[0]  # gain(n), before the price of verifying is taken off.
-        self._best_gain = _constants.HURDLE
+        self._best_gain = _constants.LEAST_GAIN
         self._best_count = 0
 
     def add(self, guess: Guess) -> None:
@@ -55,18 +53,19 @@ class Plan:
     def best(self) -> list[Guess]:
         return self._guesses[: self._best_count]
 
-    def seconds_saved(self, offer: Offer, free: Sequence[float]) -> float:
-        step = self._speed * offer.seconds_each
-        if not self.room or step >= self._reach * len(offer.chances):
+    def seconds_saved(
+        self, chances: Sequence[float], step: float, per_call: int, free: Sequence[float]
+    ) -> float:
+        step *= self._speed
+        if not self.room or step >= self._reach * len(chances):
             return 0.0
         # The first guess can be dropped, or followed up, once its confidence is known. That is
         # worth more than its average chance shows, so it is judged as a sure or a doubtful one.
-        first, *rest = offer.chances[: self.room]
-        sure = max(first, _constants.SURE_CHANCE)
-        share = min(offer.sure_share, first * _constants.SURE_CHANCE)
+        first, *rest = chances[: self.room]
+        sure, share = max(first, _constants.SURE_CHANCE), first * _constants.SURE_CHANCE
         doubtful = (first - share * sure) / (1 - share)
-        paid = share * self._outlook([sure, *rest], step, offer.per_call)
-        paid += (1 - share) * self._outlook([doubtful, *rest], step, offer.per_call)
+        paid = share * self._outlook([sure, *rest], step, per_call)
+        paid += (1 - share) * self._outlook([doubtful, *rest], step, per_call)
         unpaid = self._outlook(free, 0.0, 1) if free else self._best_gain
         return max(paid - step - unpaid, 0.0) / self._speed
 

@@ -9,7 +9,7 @@ from specdec_cli.decoding._pausing import Pausing, at_once, next_after_pauses
 from specdec_cli.decoding._records import Guess, Round
 from specdec_cli.drafting import _constants
 from specdec_cli.drafting._plan import Plan
-from specdec_cli.drafting._protocols import Drafter, Offer
+from specdec_cli.drafting._protocols import Drafter
 
 
 class NoGuesses:
@@ -27,14 +27,11 @@ class NoGuesses:
 class _AnyPrice:
     room: int
     timed = False
-    tokens_left = _constants.EXPECTED_TOKENS
 
-    def seconds_saved(self, offer: Offer, free: Sequence[float]) -> float:
+    def seconds_saved(
+        self, chances: Sequence[float], step: float, per_call: int, free: Sequence[float]
+    ) -> float:
         return math.inf if self.room else 0.0
-
-
-def _unnoticed(prefill_seconds: float) -> float:
-    return min(_constants.UNNOTICED_SECONDS, _constants.UNNOTICED_SHARE * prefill_seconds)
 
 
 class FixedLength:
@@ -44,7 +41,7 @@ class FixedLength:
 
     def prepare(self, prompt: Sequence[int], room: int, prefill_seconds: float) -> None:
         budget = _AnyPrice(min(self._length, max(room - 1, 0)))
-        self._drafter.prepare(prompt, budget, _unnoticed(prefill_seconds))
+        self._drafter.prepare(prompt, budget, _constants.CATCH_UP_SHARE * prefill_seconds)
 
     def draft(self, tokens: Sequence[int], room: int) -> Pausing[list[Guess]]:
         budget = _AnyPrice(min(self._length, room))
@@ -66,14 +63,13 @@ class CostAware:
         self._drafter = drafter
         self._curve = target
         self._ends = ends
-        self._generated = 0
         self._replayed = 0  # Tokens that the next call must decode again first.
         # Recent tokens, and the single-token calls that would have fitted into their time.
         self._recent_tokens = self._recent_calls = _constants.PRIOR_WEIGHT
 
     def prepare(self, prompt: Sequence[int], room: int, prefill_seconds: float) -> None:
         plan = self._plan(len(prompt), max(room - 1, 0))
-        self._drafter.prepare(prompt, plan, _unnoticed(prefill_seconds))
+        self._drafter.prepare(prompt, plan, _constants.CATCH_UP_SHARE * prefill_seconds)
 
     def draft(self, tokens: Sequence[int], room: int) -> Pausing[list[Guess]]:
         plan = self._plan(len(tokens), room)
@@ -87,9 +83,9 @@ class CostAware:
         return plan.best()
 
     def observe(self, finished: Round) -> None:
-        if finished.index == 0:
-            return
         self._drafter.observe(finished)
+        if finished.index == 0 or finished.finish_reason:  # Neither shows the size of a call.
+            return
         context = finished.position
         replay = self._curve.replay_seconds(self._replayed, context) if self._replayed else 0.0
         width = len(finished.guesses) + 1
@@ -100,7 +96,6 @@ class CostAware:
         # Drafting beyond that was catching up, which says nothing about the rounds to come.
         drafting = min(finished.draft_seconds, 2 * verifying)
         calls = (drafting + verifying) / self._curve.seconds(1, context)
-        self._generated += len(finished.tokens)
         self._recent_tokens = _constants.SPEED_MEMORY * self._recent_tokens + len(finished.tokens)
         self._recent_calls = _constants.SPEED_MEMORY * self._recent_calls + calls
 
@@ -109,5 +104,4 @@ class CostAware:
         seconds = self._curve.at_every_width(context)
         costs = self._curve.costs
         restore = costs.restore_seconds if costs.replays else None
-        tokens_left = min(room, max(self._generated, _constants.EXPECTED_TOKENS))
-        return Plan(seconds, speedup / seconds[0], tokens_left, restore)
+        return Plan(seconds, speedup / seconds[0], room, restore)

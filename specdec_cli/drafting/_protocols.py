@@ -1,20 +1,11 @@
 """What a drafter provides, and what it may ask the policy."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from specdec_cli.decoding._acceptance import Proposal
 from specdec_cli.decoding._pausing import Pausing
 from specdec_cli.decoding._records import Guess, Round
-
-
-class Offer(NamedTuple):
-    """Guesses that could be had for a price."""
-
-    chances: Sequence[float]
-    sure_share: float  # How often the first one turns out to be a sure guess.
-    seconds_each: float  # For a call.
-    per_call: int = 1  # How many the first call gives. Each of the others takes a call.
 
 
 class Budget(Protocol):
@@ -26,12 +17,13 @@ class Budget(Protocol):
     def timed(self) -> bool:
         """If not, the guesses must not depend on any timing, so that a run repeats exactly."""
 
-    @property
-    def tokens_left(self) -> int:
-        """How long the rest of the answer is expected to be."""
+    def seconds_saved(
+        self, chances: Sequence[float], step: float, per_call: int, free: Sequence[float]
+    ) -> float:
+        """What guesses with these `chances` gain over the `free` ones, or else 0.
 
-    def seconds_saved(self, offer: Offer, free: Sequence[float]) -> float:
-        """By taking the offer and not the free guesses, given by their chances. At least 0."""
+        A call takes `step` seconds. The first gives `per_call` guesses, and each later one, one.
+        """
 
 
 class Drafter(Protocol):
@@ -57,7 +49,7 @@ class Proposer(Protocol):
         """Whether one call can take in several guesses. If not, each costs a call."""
 
     def prefill(self, prompt: Sequence[int]) -> None:
-        """Read the prompt now. Without this call, the first proposal has to."""
+        """Prefill the prompt now. Without this call, the first proposal has to."""
 
     def begin_round(self, tokens: Sequence[int]) -> None: ...
 

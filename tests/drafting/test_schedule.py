@@ -8,6 +8,7 @@ from specdec_cli.decoding._sampling import Sampler
 from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.drafting._draft_model import DraftModel
 from specdec_cli.drafting._draft_runner import DraftRunner
+from specdec_cli.drafting._excerpt import Excerpt, affordable_tail
 from specdec_cli.drafting._experience import Experience
 from specdec_cli.drafting._fused_drafter import FusedDrafter
 from specdec_cli.drafting._lookup_drafter import LookupDrafter
@@ -54,15 +55,18 @@ class Reading(TableModel):
 
 
 class Pair:
-    def __init__(self, table=GOOD, costs=MACHINES["cpu"], unit=1.0):
+    def __init__(self, table=GOOD, costs=MACHINES["cpu"]):
         clock = Clock()
-        self.target = Reading(TABLE, clock, lambda width: unit * costs[0](width))
-        self.draft = Reading(table, clock, lambda width: unit * costs[1](width))
+        self.target = Reading(TABLE, clock, costs[0])
+        self.draft = Reading(table, clock, costs[1])
         self.experience = Experience(curve_of(self.target.cost), curve_of(self.draft.cost))
 
     def answer(self, tokens, prompt=PROMPT, lookup=None, length=None):
         self.draft.held = []
-        runner = DraftRunner(self.draft, self.experience.draft_curve, clock=self.draft.clock)
+        curve = self.experience.draft_curve
+        excerpt = Excerpt(affordable_tail(self.experience.target_curve.costs, curve.costs), 8192)
+        excerpt.begin(prompt, lambda tokens: 0)
+        runner = DraftRunner(self.draft, curve, excerpt, clock=self.draft.clock)
         proposer = DraftModel(runner, RULE, 60)
         drafter = FusedDrafter(proposer, lookup, self.experience.draft_trust)
         policy = CostAware(drafter, self.experience.target_curve, ())
@@ -113,7 +117,7 @@ def test_a_draft_that_proved_useless_is_tried_again_in_a_later_answer():
 
 @pytest.mark.parametrize("calls", [1, 2, 5])
 @pytest.mark.parametrize("stalled", [["draft"], ["target"], ["draft", "target"]], ids=" and ".join)
-def test_an_early_stall_does_not_bench_the_draft(stalled, calls):
+def test_an_early_stall_does_not_stop_the_draft(stalled, calls):
     pair = Pair()
     for name in stalled:
         stall(getattr(pair, name), range(1, calls + 1))
@@ -121,7 +125,7 @@ def test_an_early_stall_does_not_bench_the_draft(stalled, calls):
 
 
 @pytest.mark.parametrize("kind", USELESS)
-def test_a_hard_opening_does_not_bench_the_draft(kind):
+def test_a_hard_opening_does_not_stop_the_draft(kind):
     pair = Pair()
     row = pair.draft.row
     lost = TableModel(USELESS[kind]).row
@@ -135,43 +139,39 @@ def test_a_draft_that_stays_slower_than_calibrated_is_tried_ever_more_rarely():
     assert 4 < sum(each.draft_seconds > 0 for each in pair.answer(400)) < 10
 
 
-@pytest.mark.parametrize("length", [None, 4])
-def test_a_long_prompt_is_read_after_the_first_token(length):
-    pair = Pair(unit=0.035)
-    rounds = pair.answer(256, LONG_PROMPT, length=length)
-    assert rounds[0].elapsed == pytest.approx(pair.target.cost(len(LONG_PROMPT)))
-    reading = pair.draft.cost(len(LONG_PROMPT))
-    ideal = speed(Pair(unit=0.035).answer(256, length=length))
-    assert 256 / speed(rounds) < 1.1 * 256 / ideal + 1.3 * reading
+def cached(pair):
+    """The target has the prompt in its cache, so the draft cannot prefill it unnoticed."""
+    pair.target.start = lambda prompt: TableModel.start(pair.target, prompt)
+    return pair
 
 
-def test_a_short_prompt_is_read_before_it():
-    pair = Pair(unit=0.035)
-    pair.answer(3, [0, 1] * 50)
-    assert pair.draft.widths[0] == 1
-
-
-def test_an_answer_that_ends_soon_does_not_wait_for_a_long_prompt_to_be_read():
+def test_after_a_long_prompt_the_draft_prefills_an_excerpt_and_guesses_at_once():
     pair = Pair()
+    rounds = pair.answer(128, [0, 1] * 2000)
+    assert rounds[0].elapsed < 1.02 * pair.target.cost(4000)
+    assert len(pair.draft.held) < 700
+    assert rounds[1].guesses
+    assert max(pair.draft.widths) < 10
+    assert speed(rounds) > 1.25
+
+
+@pytest.mark.parametrize("length", [None, 4])
+def test_a_prefill_that_would_be_noticed_comes_after_the_first_token(length):
+    pair = cached(Pair())
+    rounds = pair.answer(256, LONG_PROMPT, length=length)
+    assert rounds[0].elapsed == 0
+    assert speed(rounds) > 0.8 * speed(Pair().answer(256, length=length))
+
+
+def test_an_answer_that_ends_soon_does_not_wait_for_it():
+    pair = cached(Pair())
     rounds = pair.answer(100, LONG_PROMPT)
-    assert [each.draft_seconds for each in rounds[:3]] == [0] * 3
+    assert rounds[1].draft_seconds == 0
     assert pair.draft.widths
 
 
-def test_nor_does_one_whose_limit_is_too_near_to_repay_it():
-    pair = Pair()
-    pair.answer(30, LONG_PROMPT)
-    assert pair.draft.widths == []
-
-
-def test_nor_does_one_that_the_draft_would_barely_speed_up():
-    costs = (lambda width: 0.6 + 0.4 * width, lambda width: 0.14 + 0.05 * width)
-    assert speed(Pair(costs=costs).answer(128)) > 1.05
-    assert speed(Pair(costs=costs).answer(128, LONG_PROMPT)) == pytest.approx(1)
-
-
 def test_nor_does_a_copy():
-    pair, text = Pair(), plain_answer(LONG_PROMPT, 128)
+    pair, text = cached(Pair()), plain_answer(LONG_PROMPT, 128)
     rounds = pair.answer(128, LONG_PROMPT, LookupDrafter(text))
     assert pair.draft.widths == []
     assert speed(rounds) > 0.8 * 16 / cpu(16)
