@@ -1,57 +1,55 @@
-"""Refits drafting/_constants.py by replaying recorded answers on several simulated machines."""
+"""Replays recorded answers under the drafting policy, on several simulated machines."""
 
 import argparse
-import math
 import re
 from collections import defaultdict
 from pathlib import Path
-from statistics import fmean, geometric_mean
+from statistics import geometric_mean
+from unittest import mock
 
 from policy.machines import MACHINES
-from policy.odds_fit import fitted_odds
-from policy.recording import read_recordings
+from policy.odds_fit import fitted_odds, log_loss
+from policy.recording import SAME_TOKENIZER, read_recordings
 from policy.simulation import simulate
 
 from specdec_cli.drafting import _constants
 
-CHOICES = {
-    "SPEED_MEMORY": (0.6, 0.8, 0.9, 0.95, 0.98),
-    "CHANCE_MEMORY": (0.7, 0.85, 0.95, 0.98),
-    "TRUST_MEMORY": (0.9, 0.95, 0.98),
-    "SURE_FROM": (0.3, 0.5, 0.7, 0.85),
-    "MENDED_SHARE": (0.0, 0.25, 0.5, 0.75, 1.0),
-    "WORTH_SCORING": (0.1, 0.2, 0.3, 0.45, 0.6, 0.75),
-    "MOST_SCORED": (1, 2, 3, 5, 7, 11, 15),
-}
-LEAST_GAIN = 0.001  # A smaller one is the luck of these answers.
 FIXED_LENGTHS = (1, 2, 3, 4, 5, 7)
+# The values of drafting/_constants.py that take a rule away.
+WITHOUT = {
+    "recent speed and chances": {
+        "PRIOR_WEIGHT": 1e9,
+        "SPEED_MEMORY": 1,
+        "CHANCE_MEMORY": 1,
+    },
+    "shifting the odds": {"BELIEF_IN_SHIFT": {0.0: 1.0}},
+    "scoring lookup's guesses ahead": {"MOST_SCORED": 0},
+    "the draft as lookup's second opinion": {"WHERE_LOOKUP_FAILS": 0},
+    "lookup overruling the draft": {"OVERRULING_ODDS": (-99, 0, 0)},
+    "the limit on misses": {"FIRST_MISSES": 10**9, "MOST_MISSES": 10**9},
+    "retries": {"MISS_PATIENCE": 10**9},
+}
 
 
-def score(recordings):
-    """The mean log speed-up. Reading the prompt before the first token counts as time, too."""
+def overall(recordings):
+    """The speed-up on all machines. The draft's prefill before the first token counts too."""
     outcomes = (simulate(each, machine) for machine in MACHINES.values() for each in recordings)
-    return fmean(math.log(each.plain_seconds / (each.delay + each.seconds)) for each in outcomes)
+    return geometric_mean(each.plain_seconds / (each.delay + each.seconds) for each in outcomes)
 
 
-def refit(recordings):
-    values = fitted_odds(recordings)
-    vars(_constants).update(values)
-    best, unsettled = score(recordings), dict.fromkeys(CHOICES)
-    while unsettled:
-        name = next(iter(unsettled))
-        del unsettled[name]
-        choices, values[name] = CHOICES[name], getattr(_constants, name)
-        below = [choice for choice in choices if choice < values[name]][-1:]
-        above = [choice for choice in choices if choice > values[name]][:1]
-        for choice in below + above:
-            setattr(_constants, name, choice)
-            if (tried := score(recordings)) > best + LEAST_GAIN:
-                best, values[name] = tried, choice
-                unsettled |= dict.fromkeys(CHOICES)
-                break
-        setattr(_constants, name, values[name])
-        print(f"{name} = {values[name]}: {math.exp(best):.3f}x", flush=True)
-    return values
+def compare(recordings, variants):
+    usual = overall(recordings)
+    for name, values in variants.items():
+        with mock.patch.multiple(_constants, **values):
+            print(f"{name}: {overall(recordings) / usual - 1:+.1%} speed", flush=True)
+
+
+def try_refit(recordings):
+    """Fit on every other answer, and score the fit on the rest."""
+    values, unseen = fitted_odds(recordings[::2]), recordings[1::2]
+    shipped = log_loss(unseen, vars(_constants))
+    print(f"Log loss: {shipped:.3f} as shipped, and {log_loss(unseen, values):.3f} with {values}")
+    compare(unseen, {"With those odds": values})
 
 
 def write(values):
@@ -60,18 +58,16 @@ def write(values):
     for name, value in values.items():
         text = re.sub(rf"^{name} = (\(.*?\)|\S+)", f"{name} = {value}", text, flags=re.MULTILINE)
     path.write_text(text)
+    vars(_constants).update(values)
 
 
 def speedups(recordings, machine, **setup):
-    """Of decoding, as bench gives them: geometric means, for each group of answers."""
+    """Of decoding, as bench gives them: geometric means, for each temperature."""
     groups = defaultdict(list)
     for each in recordings:
         outcome = simulate(each, machine, **setup)
-        names = ["greedy" if each.temperature == 0 else f"temperature {each.temperature}"]
-        if (each.category, each.temperature) == ("edit", 0):
-            names.append("greedy edits")
-        for name in names:
-            groups[name].append(outcome.plain_seconds / outcome.seconds)
+        name = "greedy" if each.temperature == 0 else f"temperature {each.temperature}"
+        groups[name].append(outcome.plain_seconds / outcome.seconds)
     return {name: geometric_mean(ratios) for name, ratios in groups.items()}
 
 
@@ -90,14 +86,21 @@ def report(recordings):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    default = Path(__file__).with_name("policy_recordings.jsonl")
-    parser.add_argument("recordings", nargs="?", type=Path, default=default)
-    parser.add_argument("--write", action="store_true", help="refit; without it, only report")
+    parser.add_argument("recordings", nargs="?", type=Path, default=SAME_TOKENIZER)
+    job = parser.add_mutually_exclusive_group()
+    job.add_argument("--ablate", action="store_true", help="take each rule away in turn")
+    job.add_argument("--try", action="store_true", help="see whether a refit would gain anything")
+    job.add_argument("--write", action="store_true", help="refit the odds before the replay")
     given = parser.parse_args()
     recordings = [each for each in read_recordings(given.recordings) if len(each.answer) > 1]
-    if given.write:
-        write(refit(recordings))
-    report(recordings)
+    if given.ablate:
+        compare(recordings, {f"Without {rule}": values for rule, values in WITHOUT.items()})
+    elif vars(given)["try"]:
+        try_refit(recordings)
+    else:
+        if given.write:
+            write(fitted_odds(recordings))
+        report(recordings)
 
 
 if __name__ == "__main__":

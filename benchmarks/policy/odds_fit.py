@@ -1,8 +1,9 @@
 """Fits the prior odds of each kind of guess to recordings, by logistic regression."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,15 @@ def fitted_odds(recordings: Sequence[Recording]) -> dict[str, _odds.Features | f
             examples[name].append(example)
     usual = round(fmean(right for _, right in examples["DRAFT_ODDS"]), 2)
     return {"USUAL_CHANCE": usual, **{name: regress(each) for name, each in examples.items()}}
+
+
+def log_loss(recordings: Sequence[Recording], odds: Mapping[str, Any]) -> float:
+    """How badly these odds foretell the recorded guesses, in nats a guess."""
+    return fmean(
+        np.logaddexp(0, np.dot(odds[name], features) * (-1 if right else 1))
+        for recording in recordings
+        for name, (features, right) in _examples(recording)
+    )
 
 
 def regress(examples: Sequence[Example]) -> _odds.Features:

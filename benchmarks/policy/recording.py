@@ -20,6 +20,8 @@ from specdec_cli.engine._engine import Engine
 from specdec_cli.engine._foreign import Translator
 from specdec_cli.engine._strategy import rule_for
 
+SAME_TOKENIZER = Path(__file__).with_name("same_tokenizer.jsonl")
+OTHER_TOKENIZER = Path(__file__).with_name("other_tokenizer.jsonl")
 _VERSION = 1
 _AT_ONCE = 15  # Tokens that one call of the draft scores ahead.
 
@@ -50,7 +52,7 @@ def read_recordings(path: Path) -> list[Recording]:
         raise BadInput(f"{path} holds no recordings ({error}). Record it again.") from error
 
 
-def record(engine: Engine, category: str, prompt: Sequence[int], request: Request) -> Recording:
+def record(engine: Engine, category: str, prompt: list[int], request: Request) -> Recording:
     """`request` needs a seed, so that the draft shares the target's noise."""
     files, ends = engine.files, engine.files.tokenizer.ends
     answer = Statistics.of(engine.generate(prompt, request)).tokens

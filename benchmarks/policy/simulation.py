@@ -5,14 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from specdec_cli.decoding._acceptance import Exact, Proposal
+from specdec_cli.decoding import _sequence
+from specdec_cli.decoding._acceptance import Exact, Judgement, Proposal
 from specdec_cli.decoding._costs import CostCurve, Costs
 from specdec_cli.decoding._pausing import finish
 from specdec_cli.decoding._protocols import Policy
-from specdec_cli.decoding._records import Rejection, Round
+from specdec_cli.decoding._records import Guess, Round
 from specdec_cli.decoding._sampling import Logits, Sampler
+from specdec_cli.decoding._stop_conditions import StopConditions
 from specdec_cli.drafting._draft_model import DraftModel
 from specdec_cli.drafting._draft_runner import DraftRunner
+from specdec_cli.drafting._earlier_answers import EarlierAnswers
 from specdec_cli.drafting._excerpt import Excerpt, affordable_tail
 from specdec_cli.drafting._fused_drafter import FusedDrafter
 from specdec_cli.drafting._lookup_drafter import LookupDrafter
@@ -33,52 +36,48 @@ class Outcome:
 
 
 def simulate(
-    recording: Recording, machine: Machine, length: int | None = None, *, lookup_only: bool = False
+    recording: Recording,
+    machine: Machine,
+    length: int | None = None,
+    *,
+    lookup_only: bool = False,
+    earlier: EarlierAnswers | None = None,
 ) -> Outcome:
     """With `length` guesses a round, or else as `-k auto` would choose."""
+    prompt, text = recording.prompt, recording.prompt + recording.answer
     model, curve = _TimedModel(machine.draft), CostCurve(machine.target)
     excerpt = Excerpt(affordable_tail(machine.target, machine.draft), context=8192)
-    excerpt.begin(recording.prompt, lambda tokens: 0)
+    excerpt.begin(prompt, lambda tokens: 0)
     runner = DraftRunner(model, CostCurve(machine.draft), excerpt, clock=lambda: model.now)
+    lookup = LookupDrafter(earlier=earlier)
     draft = DraftModel(runner, _RecordedRule(recording, model), 1)
-    drafter = LookupDrafter() if lookup_only else FusedDrafter(draft, LookupDrafter())
+    drafter = lookup if lookup_only else FusedDrafter(draft, lookup)
     policy: Policy = CostAware(drafter, CostCurve(machine.target), recording.ends)
     if length:
         policy = FixedLength(drafter, length)
-    text, start = recording.prompt + recording.answer, len(recording.prompt) + 1
     # The policy must not know where the answer ends, unless the token limit ended it.
-    limit = len(text) + (1024 if text[-1] in recording.ends else 0)
-    policy.prepare(recording.prompt, limit - start, curve.prefill_seconds(start - 1))
-    delay, position, rounds = model.now, start, list[Round]()
-    while position < len(text):
+    limit = len(recording.answer) + (1024 if text[-1] in recording.ends else 0)
+    stopping = StopConditions(lambda token: b"", recording.ends, (), limit, 2**31)
+    sequence = _sequence.Sequence(prompt, policy, _RecordedTarget(text), stopping, explain=False)
+    rounds = [sequence.begin(_NO_LOGITS, curve.prefill_seconds(len(prompt)))]
+    delay = model.now
+    while not rounds[-1].finish_reason:
         began = model.now
-        guesses = finish(policy.draft(text[:position], limit - position - 1))
-        kept = 0
-        while kept < min(len(guesses), len(text) - position - 1):
-            if guesses[kept].token != text[position + kept]:
-                break
-            kept += 1
-        drafting, verifying = model.now - began, curve.seconds(len(guesses) + 1, position)
+        size = len(finish(sequence.propose())) + 1
+        drafting, verifying = model.now - began, curve.seconds(size, len(sequence.tokens))
         model.now += verifying
-        finished = Round(
-            index=len(rounds) + 1,
-            position=position,
-            tokens=tuple(text[position : position + kept + 1]),
-            texts=(),
-            guesses=tuple(guesses),
-            accepted=kept,
-            rejection=Rejection(guesses[kept], text[position + kept]) if guesses[kept:] else None,
-            given_up=(),
-            draft_seconds=drafting,
-            verify_seconds=verifying,
-            elapsed=model.now,
-            finish_reason=None,
-        )
-        policy.observe(finished)
-        rounds.append(finished)
-        position += kept + 1
-    plain = sum(curve.seconds(1, at) for at in range(start, len(text)))
-    return Outcome(rounds, delay, model.now - delay, plain)
+        rounds.append(sequence.accept([_NO_LOGITS] * size, drafting, verifying))
+    plain = sum(curve.seconds(1, at) for at in range(len(prompt) + 1, len(text)))
+    return Outcome(rounds[1:], delay, model.now - delay, plain)
+
+
+class _RecordedTarget(Exact):
+    def __init__(self, text: Sequence[int]) -> None:
+        super().__init__(Sampler())
+        self._text = text
+
+    def judge(self, logits: Logits, history: Sequence[int], guess: Guess | None) -> Judgement:
+        return Judgement(self._text[len(history)])
 
 
 class _TimedModel:

@@ -89,6 +89,5 @@ class Sequence:
             logprobs=tuple(logprobs),
         )
         self._rounds += 1
-        if not stopping.reason:
-            self._policy.observe(finished)
+        self._policy.observe(finished)
         return finished

@@ -5,6 +5,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 _INDEXED_LENGTHS = (1, 2, 3, 5, 8)
+_INDEXED_ELSEWHERE = (2, 3, 5, 8)  # In another answer, a match of one token says next to nothing.
 _LONGEST_COUNTED = 24
 _SURE_LENGTH = 6  # A match this long means that a passage is being copied.
 _WINDOW = 48  # How far on from such a passage to look for the place again after an edit.
@@ -19,7 +20,7 @@ class Match(NamedTuple):
 
 
 class Lookup:
-    """Searches a predicted text, the prompt and the output."""
+    """Searches a predicted text, earlier answers, the prompt and the output."""
 
     def __init__(self, predicted: Sequence[int] = ()) -> None:
         self._corpus = [_GAP]
@@ -31,6 +32,12 @@ class Lookup:
         self._tokens_astray = 0
         self._copied = 0  # Tokens in a row that followed the passage.
         self._replacements: dict[int, int] = {}  # Tokens swapped in a copy, as in a rename.
+
+    def include(self, answer: Sequence[int]) -> None:
+        """Add an earlier answer, before the first `read`. The last one added is preferred."""
+        for token in (*answer, _GAP):
+            self._append(token, _INDEXED_ELSEWHERE)
+        self._offset = len(self._corpus)
 
     def read(self, tokens: Sequence[int]) -> None:
         """Take in the tokens that are new. The first call brings the prompt."""
@@ -52,10 +59,10 @@ class Lookup:
             following = list(takewhile(lambda token: token not in self._replacements, following))
         return Match(following, length)
 
-    def _append(self, token: int) -> None:
+    def _append(self, token: int, lengths: Sequence[int] = _INDEXED_LENGTHS) -> None:
         end = len(self._corpus)
         if token != _GAP:
-            for length in _INDEXED_LENGTHS:
+            for length in lengths:
                 self._after[tuple(self._corpus[-length:])] = end
         self._corpus.append(token)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from specdec_cli.decoding._records import Guess, Round
 from specdec_cli.drafting import _constants, _odds
+from specdec_cli.drafting._earlier_answers import EarlierAnswers
 from specdec_cli.drafting._lookup import Lookup
 from specdec_cli.drafting._protocols import Budget
 
@@ -33,12 +34,24 @@ NOTHING = Continuation([], [], 0)
 
 
 class LookupDrafter:
-    def __init__(self, predicted: Sequence[int] = (), trust: _odds.Trust | None = None) -> None:
+    def __init__(
+        self,
+        predicted: Sequence[int] = (),
+        trust: _odds.Trust | None = None,
+        earlier: EarlierAnswers | None = None,
+    ) -> None:
         self.lookup = Lookup(predicted)
         self.trust = trust or _odds.Trust()
+        self._earlier = None if predicted else earlier
+        self._prompt: list[int] = []
+        self._answer: list[int] = []
         self._offered = NOTHING
 
     def prepare(self, prompt: Sequence[int], budget: Budget, seconds: float) -> None:
+        if self._earlier:
+            self._prompt = list(prompt)
+            for answer in reversed(self._earlier.to_prompts_like(prompt)):
+                self.lookup.include(answer)
         self.lookup.read(prompt)
 
     def guesses(self, tokens: Sequence[int], budget: Budget) -> Iterator[Guess]:
@@ -63,3 +76,6 @@ class LookupDrafter:
     def observe(self, finished: Round) -> None:
         self.trust.learn(self._offered.guesses(), finished.tokens, SOURCE)
         self._offered = NOTHING
+        self._answer += finished.tokens
+        if self._earlier and finished.finish_reason:
+            self._earlier.add(self._prompt, self._answer)

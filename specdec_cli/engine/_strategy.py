@@ -82,7 +82,9 @@ def policy_for(
 ) -> Policy:
     if draft and constraint:
         draft = SparedProposer(draft, constraint)
-    lookup = LookupDrafter(predicted, experience.lookup_trust) if request.lookup else None
+    # Under the other rules the guesses decide the tokens, so the past must not steer them.
+    earlier = experience.earlier_answers if request.accept == "exact" else None
+    lookup = LookupDrafter(predicted, experience.lookup_trust, earlier) if request.lookup else None
     drafter: Drafter | None = (
         FusedDrafter(draft, lookup, experience.draft_trust) if draft else lookup
     )

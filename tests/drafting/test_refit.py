@@ -1,14 +1,19 @@
 """Recording, replay and the fit, and what the fitted policy does with the recorded answers."""
 
-from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
 import pytest
 
 from benchmarks.policy.machines import MACHINES
-from benchmarks.policy.odds_fit import fitted_odds, regress
-from benchmarks.policy.recording import Recording, read_recordings, record
+from benchmarks.policy.odds_fit import fitted_odds, log_loss, regress
+from benchmarks.policy.recording import (
+    OTHER_TOKENIZER,
+    SAME_TOKENIZER,
+    Recording,
+    read_recordings,
+    record,
+)
 from benchmarks.policy.simulation import simulate
 from specdec_cli._errors import BadInput
 from specdec_cli.decoding._acceptance import Exact
@@ -22,9 +27,9 @@ from tests.support.engines import loaded
 from tests.support.table_models import TableModel, model_drafter, random_table, run, similar_table
 from tests.support.tiny_models import write_tiny_model
 
-RECORDINGS = read_recordings(Path(__file__).parents[2] / "benchmarks/policy_recordings.jsonl")
-GREEDY = [each for each in RECORDINGS if each.temperature == 0]
-SAMPLED = [each for each in RECORDINGS if each.temperature == 0.7]
+RECORDINGS = read_recordings(SAME_TOKENIZER)
+# Another target, tokenizer and seeds. The odds were never fitted to these.
+UNSEEN = read_recordings(OTHER_TOKENIZER)
 CPU = MACHINES["AVX-512 VNNI, Q8_0"]
 
 
@@ -80,12 +85,20 @@ def test_the_odds_are_the_fit_of_the_committed_recordings():
         assert getattr(_constants, name) == pytest.approx(value, abs=0.011), name
 
 
-def test_temperature_keeps_85_percent_of_the_greedy_speedup():
-    assert speedup(SAMPLED) > 0.85 * speedup(GREEDY) > 1.7
+def test_a_fit_foretells_the_answers_to_prompts_that_it_has_not_seen():
+    seen = [each for each in RECORDINGS if each.category in ("chat", "edit", "math")]
+    unseen = [each for each in RECORDINGS if each not in seen]
+    fit = fitted_odds(seen)
+    even_odds = {name: (0, 0, 0, 0)[: np.size(odds)] for name, odds in fit.items()}
+    assert log_loss(unseen, fit) < 1.03 * log_loss(unseen, fitted_odds(unseen))
+    assert log_loss(unseen, fit) < 0.75 * log_loss(unseen, even_odds)
+
+
+def test_the_odds_suit_a_draft_with_another_tokenizer_nearly_as_well_as_its_own_fit():
+    assert log_loss(UNSEEN, vars(_constants)) < 1.03 * log_loss(UNSEEN, fitted_odds(UNSEEN))
 
 
 @pytest.mark.parametrize("name", MACHINES)
-def test_auto_beats_plain_decoding_and_fixed_lengths(name):
-    one_of_each = GREEDY[::3]
-    fixed = [speedup(one_of_each, MACHINES[name], length=length) for length in (1, 3)]
-    assert speedup(one_of_each, MACHINES[name]) > max(1, *fixed)
+def test_auto_beats_plain_decoding_and_fixed_lengths_on_unseen_answers(name):
+    fixed = [speedup(UNSEEN[::4], MACHINES[name], length=length) for length in (1, 3)]
+    assert speedup(UNSEEN[::4], MACHINES[name]) > max(1, *fixed)
