@@ -83,8 +83,8 @@ def test_a_covered_model_is_exact_at_every_width(model):
 
 
 def test_another_format_is_named_and_probed(tmp_path):
-    found = doctor(write_tiny_model(tmp_path / "m.gguf", quant="Q4_1"), kernels="native")
-    assert found["left_to_llama_cpp"] == ["MUL_MAT q4_1"]
+    found = doctor(write_tiny_model(tmp_path / "m.gguf", quant="NVFP4"), kernels="native")
+    assert found["left_to_llama_cpp"] == ["MUL_MAT nvfp4"]
     assert 3 <= len(found["widths"]) <= 16
 
 

@@ -10,7 +10,15 @@ from specdec_cli.backend.native._library import NativeModel, runnable
 from tests.support.ggml_graphs import Graph, Type, dequantized, quantized
 
 FLOATS = ("F32", "F16", "BF16")
-FORMATS = ("Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS", "MXFP4", *FLOATS)
+FORMATS = (
+    *("Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "MXFP4"),
+    *("IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S", "IQ4_NL", "IQ4_XS", *FLOATS),
+)
+# Where a block keeps its floats, if not in its first two bytes.
+FACTORS = {
+    **dict.fromkeys(("Q4_1", "Q5_1", "Q4_K", "Q5_K"), slice(4)),
+    **{"Q2_K": slice(80, 84), "Q3_K": slice(108, 110), "Q6_K": slice(208, 210), "MXFP4": slice(1)},
+}
 each_format = pytest.mark.parametrize("kind", [Type[name] for name in FORMATS], ids=FORMATS)
 
 
@@ -22,6 +30,16 @@ def uneven(dice, *shape):
     """Scales differ along a row, so that a scale in the wrong place shows."""
     scales = np.exp(dice.normal(size=(*shape[:-1], shape[-1] // 16 + 1))).repeat(16, -1)
     return (dice.normal(0.3, 1, shape) * scales[..., : shape[-1]]).astype(np.float32)
+
+
+def weights_in(kind, dice, *shape):
+    if not kind.name.startswith(("IQ2", "IQ3")):
+        return quantized(uneven(dice, *shape), kind)
+    # llama.cpp takes seconds to set up these quantizers, and random blocks reach more of a grid.
+    columns, size = GGML_QUANT_SIZES[kind]
+    blocks = dice.integers(0, 256, (*shape[:-1], shape[-1] // columns, size), np.uint8)
+    blocks[..., :2] = dice.normal(size=(*blocks.shape[:-1], 1)).astype(np.float16).view(np.uint8)
+    return blocks.reshape(*shape[:-1], -1)
 
 
 def as_multiplied(inputs, kind):
@@ -67,7 +85,7 @@ def assert_close(found, weights, inputs, formula="...rc,...tc->...tr"):
 @pytest.mark.parametrize(("rows", "blocks", "tokens"), [(1, 1, 1), (37, 3, 7), (96, 5, 70)])
 def test_any_shape_matches_float64(native, kind, rows, blocks, tokens):
     dice, columns = np.random.default_rng(rows), columns_for(kind, blocks)
-    stored, inputs = quantized(uneven(dice, rows, columns), kind), uneven(dice, tokens, columns)
+    stored, inputs = weights_in(kind, dice, rows, columns), uneven(dice, tokens, columns)
     inputs[-1, :32] *= tokens == 1
     found = everywhere(native, stored, kind, inputs)
     assert_close(found, dequantized(stored, kind, columns), as_multiplied(inputs, kind))
@@ -77,12 +95,11 @@ def test_any_shape_matches_float64(native, kind, rows, blocks, tokens):
 def test_the_largest_bytes_overflow_nothing(native, kind):
     """Row n is made of the byte n, or of random ones, wherever that gives finite weights."""
     dice, columns = np.random.default_rng(0), columns_for(kind, 1)
-    stored = quantized(uneven(dice, 512, columns), kind)
+    stored = weights_in(kind, dice, 512, columns)
     bytes_ = np.vstack(
         [np.indices(stored[:256].shape)[0], dice.integers(0, 256, stored[256:].shape)]
     )
-    factors = {"Q6_K": slice(208, 210), "Q4_K": slice(4), "Q5_K": slice(4), "MXFP4": slice(1)}
-    kept = factors.get(kind.name, slice(2))
+    kept = FACTORS.get(kind.name, slice(2))
     bytes_[:, kept] = stored[:, kept]
     stored = bytes_.astype(np.uint8)
     inputs = np.float32([[1] * columns, [-1] * columns, [1, 1, -1, -1] * (columns // 4)])
@@ -94,7 +111,7 @@ def test_the_largest_bytes_overflow_nothing(native, kind):
 @each_format
 def test_a_token_has_the_same_bits_in_any_batch(native, kind):
     dice, columns = np.random.default_rng(1), columns_for(kind, 9)
-    stored, inputs = quantized(uneven(dice, 40, columns), kind), uneven(dice, 67, columns)
+    stored, inputs = weights_in(kind, dice, 40, columns), uneven(dice, 67, columns)
     for name in runnable():
         with native(name) as model:
             whole = multiply(model, stored, kind, inputs)[0, 0]
@@ -107,7 +124,7 @@ def test_a_token_has_the_same_bits_in_any_batch(native, kind):
 @pytest.mark.parametrize(("tokens", "shared_input"), [(1, True), (5, False), (90, True)])
 def test_experts(native, kind, tokens, shared_input):
     dice, columns = np.random.default_rng(2), columns_for(kind, 2)
-    stored = quantized(uneven(dice, 5, 35, columns), kind)
+    stored = weights_in(kind, dice, 5, 35, columns)
     inputs = uneven(dice, tokens, 1 if shared_input else 3, columns)
     # As in llama.cpp, the chosen ones are a view of a ranking. Expert 4 is never chosen.
     experts = dice.random((tokens, 4)).argsort().astype(np.int32)[:, :3]
@@ -120,7 +137,7 @@ def test_experts(native, kind, tokens, shared_input):
 @pytest.mark.parametrize("kind", [Type.Q4_K, Type.F16])
 def test_stacked_matrices_are_broadcast_over_strided_inputs(native, kind):
     dice, columns = np.random.default_rng(3), columns_for(kind, 1)
-    stored = quantized(uneven(dice, 2, 2, 19, columns), kind)
+    stored = weights_in(kind, dice, 2, 2, 19, columns)
     inputs = uneven(dice, 4, 3, 6, columns).swapaxes(1, 2)
     weights = dequantized(stored, kind, columns).repeat(2, 0).repeat(3, 1)
     assert_close(everywhere(native, stored, kind, inputs), weights, as_multiplied(inputs, kind))
@@ -145,10 +162,10 @@ def test_a_copy_that_does_not_fit_is_not_made(native):
 
 def test_another_format_is_left_to_llama_cpp_and_named():
     dice = np.random.default_rng(4)
-    problem = quantized(uneven(dice, 8, 256), Type.Q3_K), Type.Q3_K, uneven(dice, 2, 256)
+    problem = quantized(uneven(dice, 8, 256), Type.TQ2_0), Type.TQ2_0, uneven(dice, 2, 256)
     with closing(NativeModel(0)) as model:
         assert (multiply(model, *problem) == multiply(None, *problem)).all()
-        assert model.left_to_llama_cpp == ("MUL_MAT q3_K",)
+        assert model.left_to_llama_cpp == ("MUL_MAT tq2_0",)
 
 
 def test_an_operation_that_may_mix_tokens_is_named():

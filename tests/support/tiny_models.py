@@ -6,6 +6,8 @@ from pathlib import Path
 import gguf
 import numpy as np
 
+from tests.support.ggml_graphs import quantized
+
 CHATML = (
     "{% for message in messages %}"
     "{{ '<|im_start|>' + message['role'] + '\\n' + message['content'] + '<|im_end|>\\n' }}"
@@ -57,7 +59,8 @@ def write_tiny_model(
     Models of one `seed` share their weights whatever their `extra_vocab`, and `noise` (try 0.1)
     perturbs them, which makes a draft that is often right. Control and padding tokens get very
     low logits, except `favour`, which always wins. `second_end` makes SECOND_END end generation.
-    `quant` is F32, F16, Q8_0 or Q4_0; `without` drops the tensors whose names start so.
+    `quant` is F32, F16, Q8_0, Q4_0, or NVFP4, which the native kernels lack.
+    `without` drops the tensors whose names start so.
     """
     tensors = _tensors(architecture, _Weights(seed, noise), extra_vocab, favour)
     tensors = {name: values for name, values in tensors.items() if not name.startswith(without)}
@@ -81,7 +84,8 @@ def write_tiny_model(
         is_matrix = values.ndim > 1 and values.shape[-1] % 32 == 0
         stays_f32 = not is_matrix or "norm" in name or "gate_inp" in name
         kind = gguf.GGMLQuantizationType["F32" if stays_f32 else quant]
-        writer.add_tensor(name, gguf.quantize(values.astype(np.float32), kind), raw_dtype=kind)
+        quantize = quantized if kind.name == "NVFP4" else gguf.quantize  # That cannot write it.
+        writer.add_tensor(name, quantize(values.astype(np.float32), kind), raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

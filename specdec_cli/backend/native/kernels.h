@@ -21,16 +21,32 @@ enum class Type : int {
     F32 = 0,
     F16 = 1,
     Q4_0 = 2,
+    Q4_1 = 3,
     Q5_0 = 6,
+    Q5_1 = 7,
     Q8_0 = 8,
+    Q2_K = 10,
+    Q3_K = 11,
     Q4_K = 12,
     Q5_K = 13,
     Q6_K = 14,
+    IQ2_XXS = 16,
+    IQ2_XS = 17,
+    IQ3_XXS = 18,
     IQ4_NL = 20,
+    IQ3_S = 21,
+    IQ2_S = 22,
     IQ4_XS = 23,
     BF16 = 30,
     MXFP4 = 39,
 };
+
+// The grids of the IQ formats. An entry has a nibble for each weight: the first four are its bytes'
+// low nibbles. A nibble's top three bits rank the weight's size, and its lowest is left for a sign.
+struct Grids {
+    uint32_t iq2_xxs[256], iq2_xs[512], iq2_s[1024], iq3_xxs[256], iq3_s[512];
+};
+inline Grids grids;
 
 constexpr int MOST_TOKENS = 32;  // In one pass over the weights.
 constexpr int MOST_STRIP_ROWS = 32;
@@ -106,6 +122,7 @@ constexpr size_t attention_scratch_bytes(size_t queries, size_t cells, size_t la
 struct Kernels {
     const Product* (*product)(Type type);  // Null for a format that is not covered.
     void (*attend)(const Attention& attention);
+    Grids* grids;  // For a test that has no ggml to fill them from.
 };
 
 }  // namespace specdec

@@ -88,6 +88,9 @@ const Format FORMATS[] = {
     {"Q8_0", 8, 32, 34, {0}},       {"Q4_0", 2, 32, 18, {0}},       {"Q5_0", 6, 32, 22, {0}},
     {"Q4_K", 12, 256, 144, {0, 2}}, {"Q5_K", 13, 256, 176, {0, 2}}, {"Q6_K", 14, 256, 210, {208}},
     {"IQ4_NL", 20, 32, 18, {0}},    {"IQ4_XS", 23, 256, 136, {0}},  {"MXFP4", 39, 32, 17, {}},
+    {"Q4_1", 3, 32, 20, {0, 2}},    {"Q5_1", 7, 32, 24, {0, 2}},    {"Q2_K", 10, 256, 84, {80, 82}},
+    {"Q3_K", 11, 256, 110, {108}},  {"IQ2_XXS", 16, 256, 66, {0}},  {"IQ2_XS", 17, 256, 74, {0}},
+    {"IQ2_S", 22, 256, 82, {0}},    {"IQ3_XXS", 18, 256, 98, {0}},  {"IQ3_S", 21, 256, 110, {0}},
 };
 
 void fill_block(const Format& format, Random& random, char* block) {
@@ -105,6 +108,22 @@ void fill_block(const Format& format, Random& random, char* block) {
         const float value = random.single();
         std::memcpy(block, reinterpret_cast<const char*>(&value) + 4 - format.bytes, format.bytes);
     }
+}
+
+// Seeded entries stand in for ggml's, which test_products.py checks.
+void fill_grids(Grids& grids) {
+    Random random;
+    const auto fill = [&](auto& grid, int weights, int sizes) {
+        for (uint32_t& entry : grid) {
+            entry = 0;
+            for (int at = 1; at < 32; at += 32 / weights) entry |= random.below(sizes) << at;
+        }
+    };
+    fill(grids.iq2_xxs, 8, 3);
+    fill(grids.iq2_xs, 8, 3);
+    fill(grids.iq2_s, 8, 3);
+    fill(grids.iq3_xxs, 4, 8);
+    fill(grids.iq3_s, 4, 8);
 }
 
 void multiply(const Product& product, const Format& format, int rows, int blocks, int tokens,
@@ -252,6 +271,7 @@ int main(int count, char** arguments) {
     void* find = dlsym(library, (std::string("specdec_kernels_") + arguments[2]).c_str());
     const Kernels* kernels = find ? reinterpret_cast<const Kernels* (*)()>(find)() : nullptr;
     if (!kernels) return NOT_ON_THIS_PROCESSOR;
+    fill_grids(*kernels->grids);
     for (const Format& format : FORMATS) print_product(*kernels, format);
     for (const Variant& variant : variants()) print_attention(*kernels, variant);
 }

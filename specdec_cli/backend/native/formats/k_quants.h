@@ -6,6 +6,46 @@
 namespace specdec {
 namespace {
 
+struct Q2_K : Layout<256, 84> {
+    using Group = ByteGroup<0, 2, true>;
+    Panel block;
+    Floats scale_factor, minimum_factor;
+    explicit Q2_K(Panel panel) : block(panel) {
+        split_halves(block[20], scale_factor, minimum_factor);
+    }
+
+    void unpack(int index, Group& group) const {
+        UNROLLED for (int i = 0; i < 8; i++) {
+            group.set(i, block[4 + index / 4 * 8 + i] >> (index % 4 * 2) & 0x03030303);
+        }
+        const Words pairs = block.byte(0, 2 * index);
+        UNROLLED for (int part = 0; part < 2; part++) {
+            group.scales[part] = scale_factor * to_floats(pairs >> (8 * part) & 15);
+            group.minimums[part] = minimum_factor * to_floats(pairs >> (8 * part + 4) & 15);
+        }
+    }
+};
+
+struct Q3_K : Layout<256, 110, 2, 108> {
+    using Group = ByteGroup<4, 2>;
+    Panel block;
+    Floats factor;
+    explicit Q3_K(Panel panel) : block(panel), factor(load_halves(panel.scales)) {}
+
+    void unpack(int index, Group& group) const {
+        UNROLLED for (int i = 0; i < 8; i++) {
+            const Words low = block[8 + index / 4 * 8 + i] >> (index % 4 * 2) & 0x03030303;
+            group.set(i, low | (block[i] >> index << 2 & 0x04040404));
+        }
+        // Sixteen scales of 6 bits: their low nibbles in two words, and the rest in a third.
+        const int shift = index % 2 * 16;
+        const Words low = block[24 + index / 2 % 2] >> (shift + index / 4 * 4) & 0x0F0F;
+        const Words scales = low | (block[26] >> (shift + index / 2 * 2) << 4 & 0x3030);
+        group.scales[0] = factor * to_floats((scales & 255) - 32);
+        group.scales[1] = factor * to_floats((scales >> 8) - 32);
+    }
+};
+
 // The first four words of Q4_K and Q5_K: two factors, then eight scales and minimums of 6 bits.
 struct SixBitScales {
     Floats scale_factor, minimum_factor;
@@ -38,7 +78,7 @@ struct Q4_K : Layout<256, 144> {
             group.set(i, block[4 + index / 2 * 8 + i] >> (index % 2 * 4) & NIBBLES);
         }
         group.scales[0] = header.scale(index);
-        group.minimum = header.minimum(index);
+        group.minimums[0] = header.minimum(index);
     }
 };
 
@@ -54,7 +94,7 @@ struct Q5_K : Layout<256, 176> {
             group.set(i, low | (block[4 + i] >> index << 4 & 0x10101010));
         }
         group.scales[0] = header.scale(index);
-        group.minimum = fused(group.scales[0], splat(-16), header.minimum(index));
+        group.minimums[0] = fused(group.scales[0], splat(-16), header.minimum(index));
     }
 };
 

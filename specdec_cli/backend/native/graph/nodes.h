@@ -7,6 +7,9 @@
 
 namespace specdec {
 
+// Once, before any product.
+void read_grids();
+
 // MUL_MAT, and MUL_MAT_ID, whose third source picks experts.
 bool covers_product(const Kernels& kernels, const ggml::Tensor& node);
 size_t plan_product(WeightStore& store, const ggml::Tensor& node, int threads);

@@ -121,6 +121,7 @@ EXPORTED bool specdec_attach(const ggml::Functions* functions) {
     constexpr size_t OBJECT_BYTES = 32;  // What ggml stores in front of each tensor.
     if (functions->tensor_overhead() != OBJECT_BYTES + sizeof(ggml::Tensor)) return false;
     ggml::call = *functions;
+    read_grids();
     ggml::call.extra_buffer_types().push_back(&entry);
     return true;
 }

@@ -13,7 +13,7 @@ inline Words settled(__m256i sum) {
 inline __m256i widen(__m256i pairs) { return _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)); }
 
 // Sums stay in 16 bits. They may wrap on the way, since the result fits.
-template <int OFFSET, bool WIDE>
+template <int OFFSET>
 struct Dot {
     using Weights = __m256i;
     static constexpr bool STARTS = OFFSET;
@@ -29,9 +29,23 @@ struct Dot {
     static Floats finish(Words sum) { return _mm256_cvtepi32_ps(widen(__m256i(sum))); }
 };
 
+// Two products of 7-bit weights just fit 16 bits.
+template <>
+struct Dot<64> {
+    using Weights = __m256i;
+    static constexpr bool STARTS = true;
+    static Weights weights(Words bytes) { return __m256i(bytes); }
+    static int32_t start(int first_sum, int last_sum) { return -64 * (first_sum + last_sum); }
+    static Words add(Words sum, Weights bytes, const int8_t* inputs, int word) {
+        const __m256i four = _mm256_set1_epi32(word_of(inputs, word));
+        return settled(_mm256_add_epi32(__m256i(sum), widen(_mm256_maddubs_epi16(bytes, four))));
+    }
+    static Floats finish(Words sum) { return to_floats(sum); }
+};
+
 // Two products of whole bytes would saturate, so the weight's sign moves to the input.
 template <>
-struct Dot<128, true> {
+struct Dot<128> {
     struct Weights {
         __m256i sign, size;
     };

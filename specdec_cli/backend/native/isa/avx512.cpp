@@ -4,7 +4,7 @@
 namespace specdec {
 namespace {
 
-constexpr int LANES = 16;
+constexpr int LANES = 16, REGISTERS = 32;
 constexpr int VALUE_VECTORS = 4;
 using Floats = float __attribute__((vector_size(64)));
 using Words = uint32_t __attribute__((vector_size(64)));
@@ -50,7 +50,7 @@ inline void transpose(const char* first, size_t stride, Words* out) {
     out[3] = Words(_mm512_unpackhi_epi64(c, d));
 }
 
-template <int OFFSET, bool WIDE>
+template <int OFFSET>
 struct Dot {
     using Weights = Words;
     static constexpr bool STARTS = OFFSET;

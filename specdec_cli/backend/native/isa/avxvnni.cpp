@@ -6,7 +6,7 @@
 namespace specdec {
 namespace {
 
-template <int OFFSET, bool WIDE>
+template <int OFFSET>
 struct Dot {
     using Weights = Words;
     static constexpr bool STARTS = OFFSET;

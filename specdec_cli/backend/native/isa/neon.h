@@ -16,7 +16,7 @@
 namespace specdec {
 namespace {
 
-constexpr int LANES = 4;
+constexpr int LANES = 4, REGISTERS = 32;
 constexpr int VALUE_VECTORS = 4;
 using Floats = float __attribute__((vector_size(16)));
 using Words = uint32_t __attribute__((vector_size(16)));
@@ -104,10 +104,10 @@ inline float round_inputs(const float* values, int8_t* rounded, int sums[2][2]) 
 }
 
 // Arm multiplies signed bytes. Small weights pass for those as they are, and wide ones are centred.
-template <int OFFSET, bool WIDE>
+template <int OFFSET>
 struct Dot {
     using Weights = int8x16_t;
-    static constexpr bool STARTS = OFFSET && !WIDE;
+    static constexpr bool WIDE = OFFSET == 128, STARTS = OFFSET && !WIDE;
     static Weights weights(Words bytes) { return Weights(WIDE ? bytes ^ 0x80808080u : bytes); }
     static int32_t start(int first_sum, int last_sum) { return -OFFSET * (first_sum + last_sum); }
 

@@ -8,7 +8,7 @@
 namespace specdec {
 namespace {
 
-constexpr int LANES = 1;
+constexpr int LANES = 1, REGISTERS = 32;
 constexpr int VALUE_VECTORS = 4;  // Of a head's values, for each of four queries, in registers.
 using Floats = float;
 using Words = uint32_t;
@@ -66,9 +66,10 @@ inline float round_inputs(const float* values, int8_t* rounded, int sums[2][2]) 
     return most / 127;
 }
 
-// Exact sums of (weight byte - OFFSET) * input byte. Unless WIDE, the sums over the first and over
-// the last two bytes of the words each fit 16 bits.
-template <int OFFSET, bool WIDE>
+// Exact sums of (weight byte - OFFSET) * input byte. With an OFFSET of 128 the weight bytes may be
+// anything, and with 64 they are under 128. With less, the sums over the first and over the last
+// two bytes of the words each fit 16 bits.
+template <int OFFSET>
 struct Dot {
     using Weights = Words;
     static constexpr bool STARTS = OFFSET;  // Whether a sum begins at `start`, or at zero.

@@ -6,7 +6,7 @@
 namespace specdec {
 namespace {
 
-constexpr int LANES = 8;
+constexpr int LANES = 8, REGISTERS = 16;
 constexpr int VALUE_VECTORS = 2;
 using Floats = float __attribute__((vector_size(32)));
 using Words = uint32_t __attribute__((vector_size(32)));

@@ -3,6 +3,7 @@
 
 #include "formats/codebooks.h"
 #include "formats/floats.h"
+#include "formats/grids.h"
 #include "formats/k_quants.h"
 #include "formats/plain_quants.h"
 #include "kernel/attention.h"
@@ -16,10 +17,19 @@ const Product* product_for(Type type) {
     if (type == Type::FORMAT) return &Kernel<FORMAT>::PRODUCT
     COVER(Q8_0);
     COVER(Q4_0);
+    COVER(Q4_1);
     COVER(Q5_0);
+    COVER(Q5_1);
+    COVER(Q2_K);
+    COVER(Q3_K);
     COVER(Q4_K);
     COVER(Q5_K);
     COVER(Q6_K);
+    COVER(IQ2_XXS);
+    COVER(IQ2_XS);
+    COVER(IQ2_S);
+    COVER(IQ3_XXS);
+    COVER(IQ3_S);
     COVER(IQ4_NL);
     COVER(IQ4_XS);
     COVER(MXFP4);
@@ -30,7 +40,7 @@ const Product* product_for(Type type) {
     return nullptr;
 }
 
-constexpr Kernels KERNELS = {product_for, attend};
+constexpr Kernels KERNELS = {product_for, attend, &grids};
 
 }  // namespace
 }  // namespace specdec

@@ -7,39 +7,42 @@
 namespace specdec {
 namespace {
 
-// 32 columns of weight = scale * (byte - OFFSET) - minimum, with a scale for each of PARTS.
+// 32 columns of weight = scale * (byte - OFFSET) - minimum, with a scale and a minimum for each of
+// PARTS.
 template <int OFFSET, int PARTS = 1, bool HAS_MINIMUM = false>
 struct ByteGroup {
     static constexpr int COLUMNS = 32;
-    using Sums = Dot<OFFSET, OFFSET == 128>;
+    using Sums = Dot<OFFSET>;
     // Weights that take two registers each leave no room for a second panel or token.
     static constexpr bool BULKY = sizeof(typename Sums::Weights) > sizeof(Words);
     static constexpr int JOINT_PANELS = BULKY ? 1 : PANELS, JOINT_TOKENS = BULKY ? 1 : TILE;
 
     struct Input {
         int8_t bytes[COLUMNS];
-        float scale, sum;
-        int32_t starts[2];
+        float scale, sums[PARTS];
+        int32_t starts[PARTS];
     };
 
     typename Sums::Weights weights[8];
-    Floats scales[PARTS];
-    Floats minimum;
+    Floats scales[PARTS], minimums[PARTS];
 
     void set(int word, Words bytes) { weights[word] = Sums::weights(bytes); }
 
     static void prepare(const float* values, Input& input) {
         int sums[2][2];
         input.scale = round_inputs(values, input.bytes, sums);
-        const int first = sums[0][0] + sums[1][0], last = sums[0][1] + sums[1][1];
-        input.sum = -input.scale * static_cast<float>(first + last);
-        input.starts[0] =
-            PARTS == 1 ? Sums::start(first, last) : Sums::start(sums[0][0], sums[0][1]);
-        input.starts[1] = Sums::start(sums[1][0], sums[1][1]);
+        if (PARTS == 1) sums[0][0] += sums[1][0], sums[0][1] += sums[1][1];
+        UNROLLED for (int part = 0; part < PARTS; part++) {
+            const int first = sums[part][0], last = sums[part][1];
+            if (HAS_MINIMUM) input.sums[part] = -input.scale * static_cast<float>(first + last);
+            input.starts[part] = Sums::start(first, last);
+        }
     }
 
     template <int TOKENS>
     static INLINED void apply(const ByteGroup* groups, const Input* inputs, Floats* totals) {
+        constexpr bool SPILLS = TOKENS > 1 && REGISTERS < 32;
+        if constexpr (SPILLS) keep_in_memory(groups);
         Floats scaled[TOKENS][JOINT_PANELS];
         UNROLLED for (int part = 0; part < PARTS; part++) {
             Words sums[TOKENS][JOINT_PANELS];
@@ -48,10 +51,14 @@ struct ByteGroup {
                 UNROLLED for (int p = 0; p < JOINT_PANELS; p++) sums[t][p] = start;
             }
             UNROLLED for (int word = part * 8 / PARTS; word < (part + 1) * 8 / PARTS; word++) {
+                typename Sums::Weights held[JOINT_PANELS];
+                UNROLLED for (int p = 0; p < JOINT_PANELS; p++) {
+                    held[p] = groups[p].weights[word];
+                    if constexpr (SPILLS) keep_in_register(held[p]);
+                }
                 UNROLLED for (int t = 0; t < TOKENS; t++) {
                     UNROLLED for (int p = 0; p < JOINT_PANELS; p++) {
-                        sums[t][p] =
-                            Sums::add(sums[t][p], groups[p].weights[word], inputs[t].bytes, word);
+                        sums[t][p] = Sums::add(sums[t][p], held[p], inputs[t].bytes, word);
                     }
                 }
             }
@@ -65,7 +72,9 @@ struct ByteGroup {
         UNROLLED for (int t = 0; t < TOKENS; t++) {
             UNROLLED for (int p = 0; p < JOINT_PANELS; p++) {
                 Floats total = fused(scaled[t][p], splat(inputs[t].scale), totals[t * PANELS + p]);
-                if (HAS_MINIMUM) total = fused(groups[p].minimum, splat(inputs[t].sum), total);
+                UNROLLED for (int part = 0; HAS_MINIMUM && part < PARTS; part++) {
+                    total = fused(groups[p].minimums[part], splat(inputs[t].sums[part]), total);
+                }
                 totals[t * PANELS + p] = total;
             }
         }
@@ -114,6 +123,15 @@ struct Panel {
     const char* words;
     const char* scales;
     Words operator[](int word) const { return load<Words>(words + word * sizeof(Words)); }
+    // One row's element `index` of an array that begins at `word`.
+    template <class Value = uint8_t>
+    uint32_t at(int lane, int word, int index) const {
+        constexpr int EACH = 4 / sizeof(Value);
+        return load<Value>(words + (word + index / EACH) * sizeof(Words) + 4 * lane +
+                           index % EACH * sizeof(Value));
+    }
+    // Starts with byte `index` of an array that begins at `word`. Later bytes may follow it.
+    Words byte(int word, int index) const { return (*this)[word + index / 4] >> (index % 4 * 8); }
 };
 
 constexpr uint32_t NIBBLES = 0x0F0F0F0F;

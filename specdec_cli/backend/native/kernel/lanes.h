@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "kernels.h"
 
@@ -32,6 +33,26 @@ INLINED Floats as_floats(Words bits) { return load<Floats>(&bits); }
 INLINED Words as_words(Floats values) { return load<Words>(&values); }
 INLINED Words broadcast(const void* word) { return Words{} + load<uint32_t>(word); }
 INLINED Floats larger(Floats a, Floats b) { return a > b ? a : b; }
+
+template <class Find, int... LANE>
+INLINED Words each_lane(Find find, std::integer_sequence<int, LANE...>) {
+    return Words{find(LANE)...};
+}
+
+// The vector of `find(lane)`. For a table's entries, this beats a processor's own gather.
+template <class Find>
+INLINED Words each_lane(Find find) {
+    return each_lane(find, std::make_integer_sequence<int, LANES>{});
+}
+
+// With 16 registers, a strip's unpacked weights do not fit beside a tile's sums. Left to itself,
+// GCC copies them from one place on the stack to another, and loads each again for every token.
+INLINED void keep_in_memory(const void* values) { __asm__ volatile("" : : "r"(values) : "memory"); }
+
+template <class Vector>
+INLINED void keep_in_register(Vector& vector) {
+    __asm__("" : "+x"(vector));
+}
 
 // An address, not a pointer: it may lie past the end, where a prefetch is harmless.
 INLINED void prefetch(uintptr_t address) {

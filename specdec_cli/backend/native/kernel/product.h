@@ -101,9 +101,18 @@ struct Kernel {
                 packed + PANELS * PANEL_BYTES + p * LANES * Format::SCALE_BYTES};
     }
 
-    __attribute__((flatten)) static void multiply(const Pass& pass) {
-        const int tokens = pass.tokens;
-        Floats totals[MOST_TOKENS * PANELS];
+    // A single token has a copy of its own, in which unpacked weights never leave the registers.
+    static void multiply(const Pass& pass) {
+        if constexpr (Group::JOINT_PANELS == PANELS) {
+            if (pass.tokens == 1) return multiply_up_to<1>(pass);
+        }
+        multiply_up_to<MOST_TOKENS>(pass);
+    }
+
+    template <int MOST>
+    __attribute__((flatten, noinline)) static void multiply_up_to(const Pass& pass) {
+        const int tokens = MOST == 1 ? 1 : pass.tokens;
+        Floats totals[MOST * PANELS];
         for (int t = 0; t < tokens; t++) totals[t * PANELS] = totals[t * PANELS + 1] = Floats{};
         const Input* inputs = reinterpret_cast<const Input*>(pass.inputs);
         const char* const strip = pass.packed;
