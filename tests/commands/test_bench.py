@@ -53,6 +53,7 @@ def test_the_suite_and_a_file_have_their_own_default_sizes(bench, tmp_path):
 def test_an_export_is_the_next_runs_baseline_and_a_failure_is_exported_too(bench, tmp_path):
     assert "Use `--draft small`" in bench("--draft small --export old.json").stdout
     assert bench("--draft small --baseline old.json").exit_code == 0
+    assert bench("--draft small --baseline old.json --export old.json").exit_code == 0
     line = "--draft small --baseline old.json --max-regression 10 --export new.json"
     failure = bench(line, FakeTestbed({"small": 1.2})).exception
     assert isinstance(failure, CheckFailed)

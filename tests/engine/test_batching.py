@@ -229,12 +229,14 @@ def test_the_least_recently_used_conversation_goes_first(tmp_path, monkeypatch):
 
 def test_what_a_batch_stored_on_disk_gives_no_other_engine_other_bits(tmp_path):
     with engines(tmp_path, max_tokens=60, cache=True, draft_tokens=3) as (engine, ask, alone):
-        asked = [ask(text(0, 40), max_tokens=5), ask(text(1, 40))]
-        outcomes, _ = drain(engine, asked)
-        conversation = asked[1].prompt + Statistics.of(outcomes[1]).tokens
+        list(engine.run(ask(text(0, 100))))
+        rounds = engine.run(asked := ask(text(1, 200)))
+        first = next(rounds)
+        engine.target.reset()  # The answer now fills cells that lie before its prompt's.
+        conversation = asked.prompt + Statistics.of([first, *rounds]).tokens
         for parallel in (2, 1):
             with closing(Engine(engine.models, parallel=parallel)) as later:
-                turn = ask(conversation, max_tokens=3)
+                turn = ask(conversation, max_tokens=20)
                 first, *_ = later.run(turn)
             assert np.array_equal(turn.logits, alone(turn))
             assert parallel == 1 or first.cached_tokens == len(conversation) - 1

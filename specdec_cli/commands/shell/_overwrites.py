@@ -78,7 +78,9 @@ def _inputs(values: Mapping[str, Any]) -> Iterator[_File]:
     yield _stream("stdin", read_first=one_prompt)
     for key, value in values.items():
         value = Path(value) if key == "json_schema" and value else value
-        for path in [] if key in _WRITTEN else _paths(value):
+        # A baseline is read whole first, so a run may replace it with its own export.
+        rolls = key == "baseline" and value in (values.get("exports") or ())
+        for path in [] if key in _WRITTEN or rolls else _paths(value):
             role = _READ.get(key, f"the {key}")
             if str(path) != "-":
                 yield _at(f"{role} {path}", path, read_first=key in ("files", "predict"))
