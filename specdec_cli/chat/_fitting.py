@@ -20,7 +20,7 @@ from specdec_cli.chat._template import TemplateRefusal
 class Fit:
     chat: Chat
     rewrites: list[Rewrite]
-    lost: list[str]  # What still does not arrive, by its place and never by its words.
+    lost: list[str]  # The places of what the template still leaves out, such as "message 2".
 
 
 def place_of_message(number: int) -> str:
@@ -28,7 +28,7 @@ def place_of_message(number: int) -> str:
 
 
 def fit(chat: Chat, render: Callable[[Chat], str]) -> Fit:
-    """With as few rewrites as will do: all are tried together, and then left out one by one."""
+    """Find the fewest rewrites that will do. All are tried together, then left out one by one."""
     trial = _Trial(chat, render)
     best: list[Rewrite] = []
     if trial.faults(best):
@@ -69,7 +69,7 @@ class _Trial:
         return math.inf if lost is None else len(lost)
 
     def lost(self, rewrites: Sequence[Rewrite]) -> list[str] | None:
-        """None if the template refuses."""
+        """The places of what the template leaves out, or None if it refuses."""
         chat = _rewritten(self._chat, rewrites)
         for known, lost in self._results:
             if known == chat:

@@ -24,10 +24,14 @@ _BY_NAME = {
     "<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"
     "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 }
+_SWITCHES = ("enable_thinking", "thinking")
+_TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
+    ("false", "no", "off", "0"), False
+)
 
 
 class Layout:
-    """The text holds the stand-ins of `literals`. `constants` are variables that are not typed."""
+    """Its text holds the stand-ins of `literals`. `constants` are variables that no user gave."""
 
     def __init__(
         self,
@@ -65,6 +69,7 @@ class Layout:
             raise TemplateFailure(f"is only the name {name!r:.40}, which specdec does not know.")
         form, turn = self.thought_form, unfinished_turn(messages)
         begun = as_written(turn, form) if turn else ""
+        variables = _with_switches_as_booleans(variables)
         if not think:
             variables = {**variables, **variables_for_no_thoughts(self._template)}
         elif begun and form:
@@ -83,7 +88,8 @@ class Layout:
         if think:
             return text
         text += self._end_of_thought(text)
-        has_switch = "enable_thinking" in self._template or self.family.no_thoughts
+        switches = ("enable_thinking", "disable_reasoning", *self.family.no_thoughts)
+        has_switch = any(name in self._template for name in switches)
         if (
             form
             and not has_switch
@@ -153,6 +159,14 @@ class Layout:
             )
         if fitted.chat.tools and not all(sign in self._template for sign in self.family.signs):
             self._notice("specdec does not know this model's tool calls, so they may be content.")
+
+
+def _with_switches_as_booleans(variables: Mapping[str, object]) -> dict[str, object]:
+    """To a template, the text "off" is true."""
+    return {
+        name: _TRUTH.get(str(value).strip().lower(), value) if name in _SWITCHES else value
+        for name, value in variables.items()
+    }
 
 
 def _check_question(messages: Sequence[Message], fitted: Fit, text: str) -> None:

@@ -95,7 +95,7 @@ def _one_call_a_turn(chat: Chat) -> Chat:
 
 
 def _without_empty_answers(chat: Chat) -> Chat:
-    """Such as one that a limit cut off while the model was still thinking."""
+    """An answer is empty if, for one, a limit cut it off while the model was still thinking."""
     kept = [
         each
         for each in chat.messages

@@ -61,7 +61,7 @@ class Dialogue:
     def reader(
         self, prompt: Sequence[int], request: Request, messages: Sequence[Message] = ()
     ) -> AnswerReader:
-        """For one answer to `prompt`. The `messages` tell whether it continues a turn."""
+        """A reader of one answer to `prompt`. The `messages` tell whether it continues a turn."""
         begun, own = self._begun(messages, request), self._encoder.layout.thought_form
         opened = None if begun else left_open(self._end_of(prompt), own)
         return AnswerReader(
@@ -78,7 +78,7 @@ class Dialogue:
     def stop_conditions(
         self, prompt: Sequence[int], request: Request, room: int, messages: Sequence[Message] = ()
     ) -> StopConditions:
-        """For an answer that has `room` tokens of context left."""
+        """When to end an answer that has `room` tokens of context left."""
         tokenizer, limit = self._tokenizer, request.max_tokens
         if request.stop_scope == "text" or not request.stop:
             return StopConditions(tokenizer.spelling, tokenizer.ends, request.stop, limit, room)
@@ -91,7 +91,7 @@ class Dialogue:
         return StopConditions(tokenizer.spelling, tokenizer.ends, (), limit, room, is_stopped)
 
     def thought_markers(self, prompt: Sequence[int]) -> ThoughtMarkers | None:
-        """None if the answer to `prompt` starts with its content."""
+        """The markers of the answer's thought, or None if it must start with its content."""
         end, form = self._end_of(prompt), self._encoder.layout.thought_form
         if opened := left_open(end, form):
             return opened

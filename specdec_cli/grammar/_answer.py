@@ -38,7 +38,7 @@ class AnswerGrammar:
         self._answer = lark.rule(" | ".join(choices))
 
     def compile(self, start: int, *, may_think: bool) -> Matcher | AroundThought:
-        """For an answer that begins at `start` in its history."""
+        """The matcher for an answer that begins at `start` in its history."""
         markers, lark, answer = self._markers, self._lark, self._answer
         if markers is None or not (may_think or markers.opened):
             return self._matcher(answer, start)

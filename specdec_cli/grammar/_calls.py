@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from specdec_cli.chat.calls._form import CallForm
-from specdec_cli.chat.calls._notations import Pairs
+from specdec_cli.chat.calls._notations import Pairs, Tags
 from specdec_cli.chat.calls._patterns import written
 from specdec_cli.chat.calls._types import Schema, ValueType, types_in, values_in
 from specdec_cli.chat.families._hermes import JSON
@@ -112,12 +112,10 @@ def _pairs(lark: Lark, notation: Pairs, key: str, schema: object, root: Schema) 
         for kind in sorted(types_in(option) or _NOT_TEXT + ("string",) * (not option)):
             before, after = notation.around(key, kind)
             if kind == "string" and notation.raw_texts:
-                end = lark.plain_start(after)
-                value = lark.terminal(f"({_raw_text(option, after.strip())}) {literal(end)}")
-                after = after.removeprefix(end)
+                value = _raw_text(lark, option, after, is_tag=isinstance(notation, Tags))
             else:
-                value = lark.part(_of_type(option, kind, root))
-            ways.append(f"{lark.text(before)} {value} {lark.text(after)}")
+                value = f"{lark.part(_of_type(option, kind, root))} {lark.text(after)}"
+            ways.append(f"{lark.text(before)} {value}")
     return ways
 
 
@@ -139,26 +137,38 @@ def _of_type(option: Schema, kind: str, root: Schema) -> Grammar:
     return json_grammar(json.loads(re.sub('(?<="\\$ref": "#)(?=["/])', "/$defs/tool", moved)))
 
 
-def _raw_text(option: Schema, closer: str) -> str:
-    """A regular expression for the unquoted texts that fit, and that a reader takes whole."""
+def _raw_text(lark: Lark, option: Schema, after: str, *, is_tag: bool) -> str:
+    """An unquoted text that fits and that a reader takes whole, with the markup `after` it."""
+    closer, end = after.strip(), lark.plain_start(after)
     shortest, longest = option.get("minLength", 0), option.get("maxLength", "")
-    demands = [f"/(?s:.{{{shortest},{longest}}})/"]
+    demands, lazy = [f"/(?s:.{{{shortest},{longest}}})/"], False
+    if "pattern" in option:
+        demands.append(_anywhere(option["pattern"]))
     if (values := values_in(option)) is not None:
         texts = [value for value in values if isinstance(value, str)]
-        if any(re.search(rf"{re.escape(closer)}(?!\s+\w)", text) for text in texts) or (
-            not closer.startswith("</") and any(closer in text for text in texts)
-        ):
+        # A reader takes a closing tag for text if a word follows it. A quote always closes.
+        closes = re.escape(closer) + (r"(?!\s+\w)" if is_tag else "")
+        if any(re.search(closes, text) for text in texts):
             raise _Inexpressible
         demands.append(f"({' | '.join(map(literal, texts))})")
-    else:
-        demands.append(f"~({_ANY_TEXT} {literal(closer)} {_ANY_TEXT})")
-    if "format" in option:
+    elif "format" in option:
         if option["format"] not in NARROW_PATTERNS:
             raise _Inexpressible
         demands.append(_anywhere(NARROW_PATTERNS[option["format"]]))
-    if "pattern" in option:
-        demands.append(_anywhere(option["pattern"]))
-    return " & ".join(demands)
+    elif longest == "" and shortest <= 1 and "{" not in option.get("pattern", ""):
+        demands.append(f"~({_ANY_TEXT} {literal(closer)} {_ANY_TEXT})")
+    else:
+        # Beside counting, to keep the closer out is more work than llguidance allows. So the text
+        # ends at the first closer, which cannot start before the text may end.
+        other = f"[^{re.escape(closer[0])}]"
+        if "pattern" in option:
+            demands.append(f"/{other}*/")
+        elif shortest > 1:
+            demands.append(f"/{other}{{{shortest}}}(?s:.*)/")
+        lazy = closer in end
+    # The lexer never goes back, so the text and its end must be one piece.
+    text = lark.terminal(f"({' & '.join(demands)}) {literal(end)}", lazy=lazy)
+    return f"{text} {lark.text(after.removeprefix(end))}"
 
 
 def _anywhere(pattern: str) -> str:

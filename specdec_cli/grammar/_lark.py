@@ -23,16 +23,21 @@ class Lark:
     def rule(self, body: str) -> str:
         return self._rules.setdefault(body, f"rule{len(self._rules)}")
 
-    def terminal(self, body: str) -> str:
-        """A regular expression, which the lexer reads in one piece."""
-        return self._rules.setdefault(body, f"TERMINAL{len(self._rules)}")
+    def terminal(self, body: str, *, lazy: bool = False) -> str:
+        """A regular expression that the lexer reads in one piece: the longest, unless `lazy`."""
+        name = self._rules.setdefault(body, f"TERMINAL{len(self._rules)}")
+        if lazy:
+            return self._rules.setdefault(name, f"rule{len(self._rules)}[lazy]").removesuffix(
+                "[lazy]"
+            )
+        return name
 
     def part(self, grammar: Grammar) -> str:
         named = {**grammar, "name": f"part{len(self._parts)}"}
         return f"@{self._parts.setdefault(json.dumps(grammar), named)['name']}"
 
     def text(self, text: str) -> str:
-        """With the special tokens that it holds by their numbers."""
+        """A fixed text, whose special tokens stand by their numbers."""
         items = []
         for token in self.specials_in(text):
             plain, _, text = text.partition(self._vocabulary.spelling(token).decode())

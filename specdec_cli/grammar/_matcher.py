@@ -48,7 +48,7 @@ class Matcher:
         return cls(vocabulary, matcher, start, strict=True)
 
     def for_drafting(self) -> "Matcher":
-        """A fresh matcher's twin. Where it is lost it masks nothing, and the target decides."""
+        """A copy of this unused matcher. Where it cannot follow a history, it masks nothing."""
         return Matcher(self._vocabulary, self._matcher.deep_copy(), self._start, strict=False)
 
     def mask(self, logits: Logits, history: Sequence[int]) -> Logits:

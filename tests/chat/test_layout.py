@@ -226,3 +226,18 @@ def test_tools_and_calls_in_words_take_the_form_of_the_family():
     text, _ = lay_out(source, *history(), tools=TOOLS)
     assert '<|tool_call|>[{"name": "FUNCTION", ' in text
     assert '[assistant:<|tool_call|>[{"name": "tide", "arguments": {"port": "Dover"}}]]' in text
+
+
+@pytest.mark.parametrize(
+    ("value", "end"),
+    [
+        ("FALSE", "<think></think>"),
+        ("off", "<think></think>"),
+        (0, "<think></think>"),
+        ("Yes", "<think>\n"),
+    ],
+)
+def test_the_switch_for_thinking_takes_the_usual_words(value, end):
+    layout = Layout(template(after=THINKS), {}, {}, {}, print)
+    text = layout.text([say("user", "Hi")], (), {"enable_thinking": value}, think=True)
+    assert text == "[user:Hi]>" + end

@@ -111,3 +111,22 @@ def test_a_generated_control_token_is_visible_and_can_stop_the_answer(tmp_path):
     with loaded(write_tiny_model(tmp_path / "m.gguf", favour=IM_START), threads=1) as generate:
         assert generate("Hi", max_tokens=2).text == "<|im_start|>" * 2
         assert generate("Hi", max_tokens=2, stop="<|im_start|>").finish_reason == "stop"
+
+
+@pytest.mark.parametrize(
+    ("scope", "begun", "written"),
+    [
+        ("text", "", "So "),
+        ("content", "", "So END.</think>4 END"),
+        ("content", "<think>Hm", "So END.</think>4 END"),
+        ("content", "It", "So END"),
+    ],
+)
+def test_a_stop_text_ends_the_content_or_the_whole_text(tokenizer, scope, begun, written):
+    model, request = dialogue(tokenizer, OPENS), Request(stop="END", stop_scope=scope)
+    messages = user("Two and two?") + [{"role": "assistant", "content": begun}] * bool(begun)
+    stopping = model.stop_conditions(model.encode(messages, request), request, 99, messages)
+    text, tokens = "", iter(tokenizer.encode("", "So END.</think>4 END, I say.", special=True))
+    while not stopping.reason:
+        text += stopping.push(next(tokens))
+    assert (text.replace("> ", ">"), stopping.reason) == (written, "stop")

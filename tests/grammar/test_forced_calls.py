@@ -3,17 +3,21 @@
 import json
 import re
 from itertools import chain
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from jsonschema import Draft202012Validator
 
 from specdec_cli._errors import BadInput
+from specdec_cli.backend._tokenizer import Tokenizer
 from specdec_cli.chat._answer import AnswerReader
 from specdec_cli.chat.families import _table as families
 from specdec_cli.chat.families._table import FAMILIES, family_of
 from specdec_cli.config._settings import Request
-from specdec_cli.engine._constraints import check_constraint
+from specdec_cli.engine._constraints import check_constraint, matcher_for
 from tests.chat.real_templates import NOT_FOR_CHAT, Template, names, source
+from tests.support.llama_cpp_source import llama_cpp_source
 
 TEXT = {"type": "string"}
 BERTH = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
@@ -73,6 +77,54 @@ def test_whatever_is_forced_fits_its_schema(enforced, family):
             Draft202012Validator(schemas[name], format_checker=checker).validate(arguments)
             called.add(name)
     assert called == set(schemas)
+
+
+@pytest.mark.parametrize(
+    "family", [each for each in FAMILIES if each.thoughts], ids=lambda each: each.name
+)
+def test_a_forced_call_may_follow_the_thought_of_its_family(enforced, family):
+    offered, thoughts = tools(now={"properties": {}}), family.thoughts
+    control = dict.fromkeys(
+        _MARKER.findall(thoughts.open + thoughts.close + thoughts.before_content)
+    )
+    answer = enforced(
+        thoughts, family, control, tools=offered, tool_choice="required", parallel_tool_calls=False
+    )
+    text = answer.random_answer(0, f"{thoughts.open}Hm.{thoughts.close}")
+    assert read(family, offered, text) == [("now", {})]
+
+
+@pytest.fixture(scope="module")
+def real_vocabulary():
+    return Tokenizer(llama_cpp_source() / "models/ggml-vocab-qwen2.gguf")
+
+
+@pytest.mark.parametrize(
+    "family", [families.QWEN_CODER, families.GEMMA, families.MINIMAX_M3], ids=lambda each: each.name
+)
+def test_long_texts_and_patterns_can_be_followed_on_a_real_vocabulary(real_vocabulary, family):
+    properties = {
+        "path": (TEXT | {"maxLength": 4096, "pattern": r"\.py$"}, "src/a b.py"),
+        "name": (TEXT | {"maxLength": 128, "pattern": r"^\S.{0,99}[a-z]$"}, "a b c"),
+        "tag": (TEXT | {"pattern": "^<.+>$"}, "<a></a>"),
+        "line": (TEXT | {"minLength": 9, "maxLength": 128}, "The mark <b>"),
+        "title": (TEXT | {"pattern": "^.{1,5000}$"}, "Tides"),
+        "link": (TEXT | {"format": "uri", "maxLength": 2083}, "https://a.example/b?c=1"),
+        "host": (TEXT | {"format": "hostname"}, "a.example"),
+        "body": (TEXT | {"minLength": 1, "maxLength": 100_000}, "<p>1 < 2</p>\n"),
+        "rest": (TEXT, "</b>\n"),
+    }
+    offered = tools(save={"properties": {key: each[0] for key, each in properties.items()}})
+    dialogue = SimpleNamespace(thought_markers=lambda prompt: None, family=family, notice=print)
+    files = SimpleNamespace(tokenizer=real_vocabulary, dialogue=dialogue)
+    matcher = matcher_for(files, [], Request(tools=offered, tool_choice="required"))
+    text = family.calls[0].write([("save", {key: each[1] for key, each in properties.items()})])
+    tokens, logits = (
+        real_vocabulary.encode(text, special=True),
+        np.zeros(real_vocabulary.size, np.float32),
+    )
+    for at, token in enumerate([*tokens, min(real_vocabulary.ends)]):
+        assert matcher.mask(logits, tokens[:at]).max() == 0 and matcher.admits(tokens[:at], token)
 
 
 # Their JSON has other white space, quotes or ids than a forced call, or their header another word.
