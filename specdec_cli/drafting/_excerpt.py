@@ -18,9 +18,9 @@ class Excerpt:
 
     def __init__(self, tail: int, context: int) -> None:
         """`context` is the length that the draft was trained for."""
-        self.longest = min(max(_constants.LONGEST_EXCERPT, 2 * tail), context)
+        self.longest = min(max(_constants.LONGEST_EXCERPT, 2 * tail), max(context, 64))
         self._tail = min(tail, self.longest // 2)
-        self._opening = min(_constants.OPENING, self.longest // 8) or 1
+        self._opening = min(_constants.OPENING, self.longest // 8)
         self._skipped = 0
 
     def of(self, tokens: Sequence[int]) -> list[int]:

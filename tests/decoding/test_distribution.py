@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,8 +12,13 @@ from scipy.stats import chisquare
 from specdec_cli.decoding._acceptance import Exact, Judgement, RejectionSampling, Threshold
 from specdec_cli.decoding._sampling import Sampler
 from specdec_cli.decoding._statistics import Statistics
+from specdec_cli.drafting._draft_runner import DraftRunner
+from specdec_cli.drafting._fused_drafter import FusedDrafter
 from specdec_cli.drafting._lookup_drafter import LookupDrafter
 from specdec_cli.drafting._policies import CostAware, FixedLength
+from specdec_cli.drafting.foreign._foreign_draft import ForeignDraft
+from specdec_cli.drafting.foreign._spellings import Spellings
+from specdec_cli.drafting.foreign._text import DraftText
 from tests.support.table_models import (
     TableModel,
     curve_of,
@@ -59,12 +65,27 @@ def joint():
     return probabilities
 
 
+def spelled(*pieces):
+    return Spellings(SimpleNamespace(size=4, eos_text="", ends=(), spelling=pieces.__getitem__))
+
+
+OURS, THEIRS = spelled(b"a", b"b", b"c", b"ab"), spelled(b"a", b"b", b"c", b"ca")
+
+
+def foreign_drafter(rule, lookup):
+    runner = DraftRunner(TableModel(DRAFT), curve_of(lambda width: 1e-4), clock=lambda: 0)
+    draft = ForeignDraft(runner, rule, OURS, DraftText(THEIRS, PROMPT), len(PROMPT))
+    return FusedDrafter(draft, lookup)
+
+
 def p_value(make_rule, source, length):
     seen, drafted = Counter(), 0
     for seed in range(DRAWS):
         rule = make_rule(replace(SAMPLER, seed=seed))
         drafter = None if source == "model" else LookupDrafter()
-        if source != "lookup":
+        if source == "foreign":
+            drafter = foreign_drafter(rule, drafter)
+        elif source != "lookup":
             drafter = model_drafter(TableModel(DRAFT), rule, drafter)
         policy = FixedLength(drafter, length)
         if length == "auto":
@@ -84,6 +105,11 @@ def p_value(make_rule, source, length):
 )
 def test_lossless_rules_keep_the_targets_distribution(rule, source, length):
     assert p_value(rule, source, length) > 0.001
+
+
+@pytest.mark.parametrize(("rule", "length"), [(Exact, 2), (RejectionSampling, "auto")])
+def test_so_they_do_with_a_draft_that_has_another_tokenizer(rule, length):
+    assert p_value(rule, "foreign", length) > 0.001
 
 
 class RedrawsFromTheTarget(RejectionSampling):

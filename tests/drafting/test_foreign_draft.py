@@ -2,12 +2,14 @@
 
 import functools
 from itertools import accumulate
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from specdec_cli.backend._tokenizer import Tokenizer
 from specdec_cli.decoding._acceptance import Exact
+from specdec_cli.decoding._pausing import finish
 from specdec_cli.decoding._sampling import Sampler
 from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.drafting._draft_runner import DraftRunner
@@ -56,9 +58,9 @@ def vocabulary(name):
     return tokenizer, Spellings(tokenizer)
 
 
-def proposer_for(runner, target, draft):
+def proposer_for(runner, target, draft, rule=RULE):
     text = DraftText(vocabulary(draft)[1], PROMPT)
-    return ForeignDraft(runner, RULE, vocabulary(target)[1], text, len(PROMPT))
+    return ForeignDraft(runner, rule, vocabulary(target)[1], text, len(PROMPT))
 
 
 class Knowing:
@@ -158,6 +160,39 @@ def test_the_work_of_a_round_does_not_grow_with_the_answer(monkeypatch):
     rounds = run(writer, PROMPT, FixedLength(FusedDrafter(proposer, None), 1), RULE, 500)
     assert len(rounds) > 450
     assert max(sizes) < 40
+
+
+@pytest.mark.parametrize(("target", "draft"), [*PAIRS[:4], ("llama-bpe", "bert-bge")])
+def test_the_drafts_tokens_follow_any_tokens_of_the_target(target, draft):
+    """Among the first ids are control tokens and bytes that make no character."""
+    theirs, ours, dice = vocabulary(target)[1], vocabulary(draft)[1], np.random.default_rng(0)
+    rows = dice.normal(0, 4, (7, len(ours.of))).astype(np.float32)
+    model = SimpleNamespace(score=lambda tokens, rest, count: rows[dice.integers(7, size=count)])
+    runner, text = DraftRunner(model, curve_of(lambda width: 1e-3)), DraftText(ours, PROMPT)
+    proposer, tokens = ForeignDraft(runner, RULE, theirs, text, len(PROMPT)), list(PROMPT)
+    for _ in range(60):
+        proposer.begin_round(tokens)
+        made = []
+        for _ in range(dice.integers(4)):
+            proposal = finish(proposer.propose(tokens, made, dice.integers(400, size=2).tolist()))
+            assert 0 < proposal.certainty <= 1.001
+            made.append(proposal.token if dice.random() < 0.7 else int(dice.integers(400)))
+        tokens = [*tokens, *made[: dice.integers(4)], int(dice.integers(400))]
+    proposer.begin_round(tokens)
+    assert text.since(0).startswith(theirs.join(tokens[1:]))
+    assert len(ours.join(text.tokens[1:])) == len(text)
+
+
+def test_a_grammar_steers_the_draft_by_the_targets_tokens():
+    allowed = vocabulary("llama-bpe")[1].token_of[b" two"]
+
+    def mask(logits, history):
+        return np.where(np.arange(len(logits)) == allowed, logits, -np.inf)
+
+    runner = DraftRunner(Knowing("gpt-2", "One three"), curve_of(lambda width: 1e-3))
+    proposer = proposer_for(runner, "llama-bpe", "gpt-2", Exact(Sampler(), mask))
+    proposer.begin_round(tokens := [*PROMPT, vocabulary("llama-bpe")[1].token_of[b"One"]])
+    assert finish(proposer.propose(tokens, [], [])).token == allowed
 
 
 @pytest.mark.parametrize("name", ["llama-bpe", "llama-spm", "gemma-4", "starcoder"])

@@ -18,6 +18,7 @@ from specdec_cli.drafting.foreign._text import DraftText
 
 _CANDIDATES = 24
 _NEGLIGIBLE = 9.0  # Logits below the best one.
+_ABSENT = -1e4  # A finite logit, so that there is still a choice when a mask bars all the others.
 _UNUSUAL_SPELLING = 0.01  # How often the target writes two tokens where it has one for both.
 _LONGEST_GUESS = 48  # Bytes.
 _WORD = re.compile(rb" ?[A-Za-z]+")
@@ -51,7 +52,7 @@ class ForeignDraft:
         self._proposal: Proposal | None = None  # For what follows `_made`.
         self._chances: list[tuple[int, float]] = []  # Of each choice, by the offset it decides.
         self._called = False  # In this round.
-        self._projected = np.full(len(target.of), -np.inf, np.float32)
+        self._projected = np.full(len(target.of), _ABSENT, np.float32)
 
     def prefill(self, prompt: Sequence[int]) -> None:
         self._runner.prefill(self._text.tokens[: self._text.prompt_length])
@@ -123,7 +124,8 @@ class ForeignDraft:
             elif text.settled < len(text.tokens):
                 self._lengthen_last_token(row)
             else:
-                self._choose(self._candidates(row, None, written), written)
+                candidates = self._candidates(row, None, written)
+                self._choose(candidates, written, row[candidates[0].token])
         return self._proposal
 
     def _may_grow(self, written: bytes) -> bool:
@@ -141,13 +143,13 @@ class ForeignDraft:
         text = self._text
         longer = self._draft.longer_than(text.unsettled())
         candidates = self._candidates(row, np.append(longer, text.tokens[text.settled]), b"")
-        if max(candidates).adds and max(candidates).probability > 0.5:
-            self._choose([each for each in candidates if each.adds], b"")
+        if (best := candidates[0]).adds and best.probability > 0.5:
+            self._choose([each for each in candidates if each.adds], b"", row[best.token])
         else:
             text.keep_unsettled()
 
     def _candidates(self, row: Logits, among: Tokens | None, written: bytes) -> list[_Candidate]:
-        """The draft's likeliest next tokens, given that the target ended a token where it did."""
+        """The draft's next tokens, likeliest first, given where the target's last token ended."""
         logits = row if among is None else row[among]
         best = logits.max()
         places = np.flatnonzero(logits >= best - _NEGLIGIBLE)
@@ -165,24 +167,26 @@ class ForeignDraft:
                 total -= weight * (1 - _UNUSUAL_SPELLING)
                 weight *= _UNUSUAL_SPELLING
             found.append((weight, token, adds))
+        found.sort(reverse=True)
         return [_Candidate(weight / total, token, adds) for weight, token, adds in found]
 
-    def _choose(self, candidates: list[_Candidate], written: bytes) -> None:
+    def _choose(self, candidates: list[_Candidate], written: bytes, level: float) -> None:
         """Let the target's tokens that the candidates lead to compete, under the target's rule.
 
-        So the draft shares the target's noise, filters, penalties and grammar.
+        So the draft shares the target's noise, filters, penalties and grammar. `level` is a
+        logit of the draft's, since a repeat penalty scales logits.
         """
         groups = defaultdict(list)
         for each in candidates:
             text = written + each.adds
             groups[self._first_token(text) if text else self._target.end].append(each)
         shares = {token: sum(each[0] for each in group) for token, group in groups.items()}
-        self._projected[list(shares)] = np.log(list(shares.values()))
+        self._projected[list(shares)] = np.log(list(shares.values())) + level
         history = [*self._tokens, *self._made]
         winner, certainty, _ = self._rule.propose(self._projected, history, self._length)
-        self._projected[list(shares)] = -np.inf
+        self._projected[list(shares)] = _ABSENT
         self._chances.append((self._known, certainty * sum(shares.values())))
-        best, length = max(groups[winner], default=None), len(self._target.of[winner])
+        best, length = next(iter(groups[winner]), None), len(self._target.of[winner])
         if best is None or not best.adds:
             self._conclude(winner)
         elif length <= len(written) and not self._may_grow(written + best.adds):

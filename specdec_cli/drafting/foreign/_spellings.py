@@ -3,6 +3,7 @@
 import bisect
 import codecs
 import functools
+import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Protocol
 
@@ -33,14 +34,16 @@ class Spellings:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
         self.of = [tokenizer.spelling(token) for token in range(tokenizer.size)]
-        self.token_of = {text: token for token, text in enumerate(self.of)}
+        self.token_of = {text: token for token, text in enumerate(self.of) if text}
+        # llama.cpp aborts on a byte that SentencePiece lacks, and `encode` may put 0 before a text.
+        known = bytes(byte for byte in range(256) if bytes([byte]) in self.token_of)
+        self._safe = re.compile(b"[%s]*" % re.escape(known) if 0 in known else b"")
         for byte in range(128):  # SentencePiece has a second token for these, which it never uses.
-            for token in tokenizer.encode("", chr(byte), special=False):
-                self.token_of[self.of[token]] = token
-        self.token_of.pop(b"", None)
-        self._sorted = sorted(self.token_of)
+            self.token_of |= {self.of[token]: token for token in self._encode(bytes([byte]))}
+        self._sorted = sorted(filter(None, self.token_of))
         self._sorted_tokens = np.array([self.token_of[text] for text in self._sorted], np.intp)
         self._longest = max(map(len, self._sorted))
+        self._stand_in = b"?" if b"?" in self.token_of else min(self._sorted, key=len)
         self.ends = tokenizer.ends
         usual_end = self.token_of.get(tokenizer.eos_text.encode(), 0)
         self.end = usual_end if usual_end in self.ends else min(self.ends, default=usual_end)
@@ -63,15 +66,14 @@ class Spellings:
         tokens: list[int] = []
         at = 0
         while (start := at) < len(text):
-            characters = _whole_characters(text[at : at + _AT_ONCE])
-            for token in self._tokenizer.encode("", characters, special=True):
+            for token in self._encode(text[at : at + _AT_ONCE]):
                 if not (self.of[token] and text.startswith(self.of[token], at)):
                     break
                 tokens.append(token)
                 at += len(self.of[token])
             if at == start:
                 tokens.append(self._longest_at(text, at))
-                at += len(self.of[tokens[-1]]) or 1
+                at += len(self.of[tokens[-1]])
         return tokens
 
     def first_after(self, tokens: Sequence[int], text: bytes) -> int:
@@ -103,19 +105,20 @@ class Spellings:
             at += len(self.of[token])
         return self.split(text)[0]
 
+    def _encode(self, text: bytes) -> list[int]:
+        """The tokens for the start of `text`, as far as it has whole and known characters."""
+        safe = self._safe.match(text)
+        try:
+            characters = safe[0].decode() if safe else ""
+        except UnicodeDecodeError as error:
+            characters = text[: error.start].decode()
+        return self._tokenizer.encode("", characters, special=True) if characters else []
+
     def _longest_at(self, text: bytes, at: int) -> int:
         starts = (text[at:end] for end in range(min(at + self._longest, len(text)), at, -1))
-        found = next(filter(self.token_of.__contains__, starts), b"?")
-        return self.token_of.get(found, self.end)
+        found = next(filter(self.token_of.__contains__, starts), None)
+        return self.token_of[found or self._stand_in]
 
 
 def is_within_character(byte: int) -> bool:
     return byte & 0xC0 == 0x80
-
-
-def _whole_characters(text: bytes) -> str:
-    """The start of `text`, up to the first byte that is not part of a whole character."""
-    try:
-        return text.decode()
-    except UnicodeDecodeError as error:
-        return text[: error.start].decode()
