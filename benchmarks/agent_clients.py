@@ -1,7 +1,7 @@
 """Runs a task of two tools against a running `specdec serve`, with each client on its defaults.
 
-The task is model-written. Its answer cannot be guessed: the first tool's result is the second
-tool's argument. This script does not import specdec, so the clients can have a venv of their own.
+The task is model-written. Its answer needs the results of both tools, and cannot be guessed.
+This script does not import specdec, so the clients can have a venv of their own.
 
   pip install openai anthropic openai-agents 'pydantic-ai-slim[openai]' litellm
   python benchmarks/agent_clients.py http://127.0.0.1:8080 [CLIENT...]
@@ -13,9 +13,9 @@ import sys
 import time
 
 MODEL, KEY, TURNS = "local", "unused", 6
-SYSTEM = "You help the customers of a shop. Use the tools, one at a time, and never guess."
-ORDERS = {"Ingrid": "KX-48213", "Tomas": "BR-90576", "Amara": "LM-31748"}
-DEPOTS = {"KX-48213": "Tromso", "BR-90576": "Coimbra", "LM-31748": "Mombasa"}
+SYSTEM = "You help the staff of a shop. Use the tools, and never guess."
+PRICES = {"lamp": 47, "kettle": 83, "blanket": 29}
+STOCK = {"lamp": 316, "kettle": 152, "blanket": 608}
 # Nothing but the server is to be contacted.
 NO_REPORTING = {
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
@@ -30,28 +30,30 @@ NO_REPORTING = {
 }
 
 
-def find_order(customer: str) -> str:
-    """Get the order number of a customer, by first name."""
-    return f"The order number is {ORDERS[customer]}." if customer in ORDERS else "No such customer."
+def get_price(item: str) -> str:
+    """Get the price of an item."""
+    return f"{PRICES[item.lower()]} euros" if item.lower() in PRICES else "No such item."
 
 
-def track_order(number: str) -> str:
-    """Get the city in which an order is now, by the number that find_order gave."""
-    return f"The order is in {DEPOTS[number]}." if number in DEPOTS else "No such order."
+def get_stock(item: str) -> str:
+    """Get how many of an item are in stock."""
+    return f"{STOCK[item.lower()]} in stock" if item.lower() in STOCK else "No such item."
 
 
-TOOLS = {tool.__name__: tool for tool in (find_order, track_order)}
+TOOLS = {tool.__name__: tool for tool in (get_price, get_stock)}
 
 
-def question(customer):
-    return f"My name is {customer}. In which city is my order now?"
+def question(item):
+    return f"What is the price of the item {item!r}, and how many are in stock?"
+
+
+def is_right(item, answer):
+    return str(PRICES[item]) in answer and str(STOCK[item]) in answer
 
 
 def described(schema_key="parameters"):
+    schema = {"type": "object", "properties": {"item": {"type": "string"}}, "required": ["item"]}
     for name, tool in TOOLS.items():
-        argument = tool.__code__.co_varnames[0]
-        properties = {argument: {"type": "string"}}
-        schema = {"type": "object", "properties": properties, "required": [argument]}
         yield {"name": name, "description": tool.__doc__, schema_key: schema}
 
 
@@ -166,11 +168,11 @@ def main():
     for name in sys.argv[2:] or CLIENTS:
         began = time.monotonic()
         try:
-            answer = CLIENTS[name](url, question("Ingrid"))
+            answer = CLIENTS[name](url, question("lamp"))
         except Exception as error:
             answer, right = error, False
         else:
-            right = DEPOTS[ORDERS["Ingrid"]] in answer
+            right = is_right("lamp", answer)
         failed |= not right
         seconds = time.monotonic() - began
         print(f"{'PASS' if right else 'FAIL'} {name}, {seconds:.0f} s: {answer!r:.300}", flush=True)

@@ -59,9 +59,9 @@ class Race:
 
 def tool_loop(race, tasks, **fields):
     ask = functools.partial(race.ask, lambda client: client.chat.completions, **fields)
-    for customer in list(agent_clients.ORDERS)[:tasks]:
-        answer = agent_clients.chat_loop(ask, agent_clients.question(customer))
-        right = agent_clients.DEPOTS[agent_clients.ORDERS[customer]] in answer
+    for item in list(agent_clients.PRICES)[:tasks]:
+        answer = agent_clients.chat_loop(ask, agent_clients.question(item))
+        right = agent_clients.is_right(item, answer)
         print(f"{'Right' if right else 'Wrong'}: {answer!r:.100}", flush=True)
     race.report("Tool loop")
 
