@@ -12,11 +12,12 @@ from specdec_cli.chat.calls._types import Schema, ValueType, types_in, values_in
 from specdec_cli.chat.families._hermes import JSON
 from specdec_cli.grammar._grammars import Grammar, json_grammar
 from specdec_cli.grammar._keywords import DEFINITIONS, NARROW_PATTERNS
-from specdec_cli.grammar._lark import Lark, literal
+from specdec_cli.grammar._lark import Lark, TooLarge, literal
 from specdec_cli.grammar._trial import faults_of
 from specdec_cli.grammar._vocabulary import Vocabulary
 
 _ANY_TEXT = "/(?s:.*)/"
+_MOST_GROWTH = 64  # Each argument with a reference gets a copy of the whole schema.
 _PLAIN_KEY = re.compile(r"[\w.-]+")
 _PLAIN_OBJECT = {"type", "properties", "required", "additionalProperties", "x-guidance", "$anchor"}
 _NOT_TEXT = ("object", "array", "number", "boolean", "null")
@@ -48,8 +49,8 @@ def _suited(vocabulary: Vocabulary, form: CallForm, tools: Mapping[str, Grammar]
         return set(tools)
     trials = {}
     for name, grammar in tools.items():
-        with suppress(_Inexpressible):
-            lark = Lark(vocabulary)
+        with suppress(_Inexpressible, TooLarge):
+            lark = Lark(vocabulary, _MOST_GROWTH * len(json.dumps(grammar)))
             trials[name] = lark.serialised(f'{_arguments(lark, form, grammar)} "."')
     # These are new grammars, made from a stranger's patterns.
     faults = faults_of(*trials.values())
@@ -113,10 +114,29 @@ def _pairs(lark: Lark, notation: Pairs, key: str, schema: object, root: Schema) 
             before, after = notation.around(key, kind)
             if kind == "string" and notation.raw_texts:
                 value = _raw_text(lark, option, after, is_tag=isinstance(notation, Tags))
+            elif kind == "array" and (texts := _list_of_texts(lark, notation, option, root)):
+                value = f"{texts} {lark.text(after)}"
             else:
                 value = f"{lark.part(_of_type(option, kind, root))} {lark.text(after)}"
             ways.append(f"{lark.text(before)} {value}")
     return ways
+
+
+def _list_of_texts(lark: Lark, notation: Pairs, option: Schema, root: Schema) -> str:
+    """In the notation's own way, if it has one and the list can hold only texts."""
+    items = ValueType(option.get("items"), root)
+    is_plain = not option.keys() - {"type", "items", "minItems", "maxItems"} and items.is_exact
+    if not is_plain or [types_in(each) for each in items.options] != [{"string"}]:
+        return ""
+    fewest, most = option.get("minItems", 0), option.get("maxItems")
+    if (layout := notation.list_layout) is None or most == 0:
+        return ""
+    start, before, after, separator, finish = layout
+    text = _raw_text(lark, items.options[0], after, is_tag=False)
+    item = lark.rule(f"{lark.text(before)} {text}")
+    more = f"{{{max(fewest - 1, 0)},{'' if most is None else most - 1}}}" * (most != 1)
+    texts = f"{item} {more and f'({lark.text(separator)} {item}){more}'}"
+    return f"{lark.text(start)} ({texts}){'' if fewest else '?'} {lark.text(finish)}"
 
 
 def _options(schema: object, root: Schema) -> list[Schema]:

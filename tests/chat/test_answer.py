@@ -339,6 +339,7 @@ def test_stop_texts_apply_to_the_content_alone(text, content, stopped_at):
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
 DEFINED = {"$defs": {"Id": TEXT, "Also": {"$ref": "#/$defs/Id"}, "Loop": {"$ref": "#/$defs/Loop"}}}
+DEFINED["$defs"]["Wide"] = {"anyOf": [{"$ref": "#/$defs/Wide"}] * 10_000}
 
 
 @pytest.mark.parametrize(
@@ -349,6 +350,7 @@ DEFINED = {"$defs": {"Id": TEXT, "Also": {"$ref": "#/$defs/Id"}, "Loop": {"$ref"
         ({"anyOf": [{"$ref": "#/$defs/Id"}, {"type": "null"}]}, "4711", "4711"),
         ({"anyOf": [{"$ref": "#/$defs/Id"}, {"type": "null"}]}, "None", None),
         ({"$ref": "#/$defs/Loop"}, "4711", 4711),
+        ({"$ref": "#/$defs/Wide"}, "4711", 4711),
         ({"const": "7"}, "7", "7"),
         ({"enum": ["a", 7]}, "7", 7),
         ({"maxLength": 9}, "7", "7"),

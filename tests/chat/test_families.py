@@ -118,3 +118,11 @@ def test_the_call_that_r1_llama_writes_only_without_content_is_read_back():
     answer = text[text.index(">", text.index("Assistant")) + 1 : text.rindex("<")]
     reader, _ = read_back(template, None, answer)
     assert (calls_of(reader), reader.content) == ([("log_tide", ARGUMENTS)] * 2, "")
+
+
+def test_gemma_4_takes_a_long_history_of_calls():
+    call = {"id": "a", "type": "function", "function": {"name": "now", "arguments": "{}"}}
+    calling = {"role": "assistant", "content": "", "tool_calls": [call]}
+    result = {"role": "tool", "tool_call_id": "a", "content": "Noon."}
+    text = Template("google-gemma-4-31B-it").text([QUESTION, *[calling, result] * 400], TOOLS)
+    assert text.count("call:now{}") == text.count("Noon.") == 400

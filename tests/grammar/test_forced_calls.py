@@ -128,15 +128,25 @@ def test_long_texts_and_patterns_can_be_followed_on_a_real_vocabulary(real_vocab
 
 
 # Their JSON has other white space, quotes or ids than a forced call, or their header another word.
-OTHER_LAYOUT = ("command-r-plus", "Inkling", "Apriel", "LFM2.5-8B", "llm-jp")
+OTHER_LAYOUT = (
+    "command-r-plus",
+    "Inkling",
+    "Apriel",
+    "LFM2.5-8B",
+    "LFM2.5-VL",
+    "llm-jp",
+    "Seed",
+    "MiniCPM",
+)
 
 
 @pytest.mark.parametrize("name", [name for name in names() if name not in NOT_FOR_CHAT])
 def test_a_forced_call_may_be_written_as_the_template_writes_it(enforced, name):
     described = {"port": TEXT | {"description": "Where."}}
+    described["quays"] = {"type": "array", "items": TEXT, "description": "Which."}
     offered = tools(tide={"type": "object", "properties": described, "required": ["port"]})
     offered[0]["function"]["description"] = "The tide."
-    _, text = Template(name).answer(offered, [("tide", {"port": "Oban"})])
+    _, text = Template(name).answer(offered, [("tide", {"port": "Oban", "quays": ["N", "S"]})])
     family = family_of(source(name))
     answer = forcing(enforced, family, offered, special=False)
     # Around the call, a template has its marks of an empty thought and of the turn's end.
@@ -172,6 +182,12 @@ def test_what_tags_cannot_be_held_to_is_forced_as_json(enforced, parameters):
     assert text.startswith('<tool_call>\n{"name": "odd"')
     for _, arguments in read(families.MINIMAX_M2, offered, text):
         Draft202012Validator(parameters).validate(arguments)
+
+
+def test_a_schema_cannot_grow_without_bounds_between_tags(enforced):
+    lists = {f"a{n}": {"items": {"$ref": "#/$defs/Berth"}, "maxItems": n} for n in range(99)}
+    offered = tools(big={"properties": lists, "$defs": {"Berth": BERTH}})
+    assert forcing(enforced, families.MINIMAX_M2, offered).begins("<tool_call>\n")
 
 
 SMALL = {"type": "integer", "minimum": 0, "maximum": 9}

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from specdec_cli.chat.calls._cursor import Cursor, Emit, Malformed, Reading, at_once
 from specdec_cli.chat.calls._patterns import lead_of, match, written
@@ -22,6 +23,14 @@ from specdec_cli.chat.calls._values import (
 )
 
 _NULLS = ("null", "none")
+
+
+class ListLayout(NamedTuple):
+    start: str
+    before_item: str
+    after_item: str
+    separator: str
+    finish: str
 
 
 class Json:
@@ -54,6 +63,11 @@ class Pairs(ABC):
 
     start = separator = finish = ""
     raw_texts = True  # Otherwise a text is written as in JSON, as all other values are.
+
+    @property
+    def list_layout(self) -> ListLayout | None:
+        """How a list of texts is written, or None if it is as in JSON."""
+        return None
 
     @abstractmethod
     def around(self, key: str, kind: str) -> tuple[str, str]:
@@ -112,6 +126,10 @@ class Quoted(Pairs):
     quote: str
     start, separator, finish = "{", ",", "}"
 
+    @property
+    def list_layout(self) -> ListLayout:
+        return ListLayout("[", self.quote, self.quote, ",", "]")
+
     def around(self, key: str, kind: str) -> tuple[str, str]:
         quote = self.quote if kind == "string" else ""
         return f"{key}:{quote}", quote
@@ -128,6 +146,12 @@ class Tags(Pairs):
     type_words: Mapping[str, str] = field(default_factory=dict, hash=False)  # For `$type`.
     wrapper: tuple[str, str] = ("", "")  # A value may stand between these too.
     item_key: str = ""  # If given, lists and objects may be tags too, with this key for an item.
+
+    @property
+    def list_layout(self) -> ListLayout | None:
+        return (
+            ListLayout("", *self.around(self.item_key, "string"), "", "") if self.item_key else None
+        )
 
     def around(self, key: str, kind: str) -> tuple[str, str]:
         before, after = self.pattern.split("$value")

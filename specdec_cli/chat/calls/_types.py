@@ -14,7 +14,7 @@ from specdec_cli.chat.calls._values import parsed
 
 Schema = Mapping[str, Any]
 
-_MOST_STEPS = 1024  # References may form a cycle.
+_MOST_WORK = 10_000  # In keywords and choices. References may form a cycle.
 _NAMES = {str: "string", bool: "boolean", dict: "object", list: "array", type(None): "null"}
 _SPELLINGS = {"str": "string", "integer": "number", "int": "number", "float": "number"}
 _SPELLINGS |= {"bool": "boolean", "list": "array", "dict": "object"}
@@ -56,17 +56,15 @@ class ValueType:
 
     @property
     def is_exact(self) -> bool:
-        """False if the options allow more than the schema, since two parts set one keyword."""
+        """False if the options may differ from the schema, as when two parts set one keyword."""
         return self._resolved[1]
 
     @cached_property
     def _resolved(self) -> tuple[list[Schema], bool]:
         options: list[Schema] = []
         waiting: list[tuple[Schema, list[object]]] = [({}, [self.schema])]
-        is_exact = True
-        for _ in range(_MOST_STEPS):
-            if not waiting:
-                break
+        is_exact, work = True, 0
+        while waiting:
             merged, parts = waiting.pop()
             if not parts:
                 options.append(merged)
@@ -74,6 +72,9 @@ class ValueType:
             part = dict(parts[0]) if isinstance(parts[0], dict) else {}
             rest = [*parts[1:], *_list(part, "allOf"), *self._referred(part.pop("$ref", None))]
             choices = [*_list(part, "anyOf"), *_list(part, "oneOf")]
+            work += len(part) + len(merged) + (len(choices) + 1) * (len(rest) + 1)
+            if work > _MOST_WORK:
+                return options, False
             own = {key: part[key] for key in part if key not in ("allOf", "anyOf", "oneOf")}
             is_exact &= parts[0] is not False and not part.keys() >= {"anyOf", "oneOf"}
             is_exact &= all(merged.get(key, value) == value for key, value in own.items())
