@@ -163,15 +163,14 @@ class CheckedSchema:
     def _check_references(self) -> None:
         anchors = {node["$anchor"] for _, node in self.parts() if "$anchor" in node}
         for pointer, node in self.parts():
-            reference = node.get("$ref", "#")
-            if not reference.startswith("#"):
-                cause = f"{reference!r:.80} is remote, and nothing is fetched. Put it under $defs."
-            elif unquote(reference[1:]) not in self.nodes and reference[1:] not in anchors:
-                cause = f"there is no schema at {reference!r:.80}. Define it under $defs."
-            else:
-                continue
-            self._fault(f"{pointer}/$ref", cause)
-            del node["$ref"]
+            reference, at = node.get("$ref", "#"), f"{pointer}/$ref"
+            if not reference.startswith("#"):  # Even if loose: its writer expects it to be read.
+                raise self.refusal(
+                    at, f"{reference!r:.80} is remote, and nothing is fetched. Put it under $defs."
+                )
+            if unquote(reference[1:]) not in self.nodes and reference[1:] not in anchors:
+                self._fault(at, f"there is no schema at {reference!r:.80}. Define it under $defs.")
+                del node["$ref"]
 
 
 def _faults_together(kept: Schema, rebased: bool) -> Iterator[tuple[str, str]]:
