@@ -21,6 +21,7 @@ def main():
     parser.add_argument("--prompts", type=Path, help="default: the built-in suite")
     parser.add_argument("--limit", type=int, default=1000, help="default: every prompt")
     parser.add_argument("--temperatures", type=float, nargs="+", default=[0.0, 0.7])
+    parser.add_argument("--reasoning", choices=["show", "off"], default="off")
     parser.add_argument("--threads", type=int)
     given = parser.parse_args()
     if given.output.exists():
@@ -33,7 +34,9 @@ def main():
     runs = list(product(given.temperatures, load_prompts(given.prompts, given.limit)))
     with open_engine(files, 1024) as engine, given.output.open("x") as output:
         for seed, (temperature, prompt) in enumerate(runs):
-            request = settings.changed(temperature=temperature, seed=seed)
+            request = settings.changed(
+                temperature=temperature, seed=seed, reasoning=given.reasoning
+            )
             tokens = files.encode(prompt.messages, request)
             print(record(engine, prompt.category, tokens, request).as_line(), file=output)
             output.flush()

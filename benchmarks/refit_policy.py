@@ -10,7 +10,7 @@ from unittest import mock
 from policy.machines import MACHINES
 from policy.odds_fit import fitted_odds, log_loss
 from policy.recording import SAME_TOKENIZER, read_recordings
-from policy.simulation import simulate
+from policy.simulation import gain_from_earlier_answers, simulate
 
 from specdec_cli.drafting import _constants
 
@@ -26,6 +26,7 @@ WITHOUT = {
     "scoring lookup's guesses ahead": {"MOST_SCORED": 0},
     "the draft as lookup's second opinion": {"WHERE_LOOKUP_FAILS": 0},
     "lookup overruling the draft": {"OVERRULING_ODDS": (-99, 0, 0)},
+    "waiting to catch up": {"CATCH_UP_SHARE": 0},
     "the limit on misses": {"FIRST_MISSES": 10**9, "MOST_MISSES": 10**9},
     "retries": {"MISS_PATIENCE": 10**9},
 }
@@ -90,11 +91,16 @@ def main():
     job = parser.add_mutually_exclusive_group()
     job.add_argument("--ablate", action="store_true", help="take each rule away in turn")
     job.add_argument("--try", action="store_true", help="see whether a refit would gain anything")
+    job.add_argument("--earlier", action="store_true", help="what earlier answers add to lookup")
     job.add_argument("--write", action="store_true", help="refit the odds before the replay")
     given = parser.parse_args()
     recordings = [each for each in read_recordings(given.recordings) if len(each.answer) > 1]
     if given.ablate:
         compare(recordings, {f"Without {rule}": values for rule, values in WITHOUT.items()})
+    elif given.earlier:
+        greedy = [each for each in recordings if each.temperature == 0]
+        for name, machine in MACHINES.items():
+            print(f"{name:24} {gain_from_earlier_answers(greedy, machine):.3f}x")
     elif vars(given)["try"]:
         try_refit(recordings)
     else:

@@ -22,6 +22,7 @@ from specdec_cli.engine._strategy import rule_for
 
 SAME_TOKENIZER = Path(__file__).with_name("same_tokenizer.jsonl")
 OTHER_TOKENIZER = Path(__file__).with_name("other_tokenizer.jsonl")
+EXTRACTION_JOB = Path(__file__).with_name("extraction_job.jsonl")  # It has no draft's guesses.
 _VERSION = 1
 _AT_ONCE = 15  # Tokens that one call of the draft scores ahead.
 

@@ -71,6 +71,15 @@ def simulate(
     return Outcome(rounds[1:], delay, model.now - delay, plain)
 
 
+def gain_from_earlier_answers(recordings: Sequence[Recording], machine: Machine) -> float:
+    """The speed of lookup that draws on the recordings before each, over that of lookup alone."""
+    with_them, without = (
+        sum(simulate(each, machine, lookup_only=True, earlier=kept).seconds for each in recordings)
+        for kept in (EarlierAnswers(), None)
+    )
+    return without / with_them
+
+
 class _RecordedTarget(Exact):
     def __init__(self, text: Sequence[int]) -> None:
         super().__init__(Sampler())

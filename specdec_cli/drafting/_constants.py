@@ -30,6 +30,7 @@ PREFILL_STEPS = 8
 # It prefills before the first token if that adds at most this share to the target's prefill.
 # Otherwise it waits until it could have saved this share of what catching up costs.
 CATCH_UP_SHARE = 0.15
+MISSED_MEMORY = 0.6  # The share of those savings that outlasts a round. Slow ones never add up.
 
 # A draft may miss so often before it is left idle: at first, on a retry, and after many hits.
 FIRST_MISSES, RETRY_MISSES, MOST_MISSES = 4, 2, 16

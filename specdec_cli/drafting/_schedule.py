@@ -12,7 +12,7 @@ class DraftSchedule:
     """Calls the draft where that should save time.
 
     One that is behind must catch up first, and nobody knows how long the answer will be. So it
-    waits until the savings that it has missed are a fair share of that cost.
+    waits until the savings that it has missed of late are a fair share of that cost.
     """
 
     def __init__(self, proposer: Proposer, trust: DraftTrust) -> None:
@@ -62,7 +62,8 @@ class DraftSchedule:
     def observe(self, finished: Round) -> None:
         """After a stall the draft looks slow, and while idle it gets no better timings."""
         self._idle_rounds = 0 if self._taken_in or not finished.index else self._idle_rounds + 1
-        self._taken_in, self._missed, self._missed_now = 0, self._missed + self._missed_now, 0.0
+        self._missed = _constants.MISSED_MEMORY * (self._missed + self._missed_now)
+        self._taken_in, self._missed_now = 0, 0.0
         if self._idle_rounds:
             self._trust.note_idle_round(finished.verify_seconds, self._catching_up)
         if self._idle_rounds >= self._patience:

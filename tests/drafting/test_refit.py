@@ -8,13 +8,14 @@ import pytest
 from benchmarks.policy.machines import MACHINES
 from benchmarks.policy.odds_fit import fitted_odds, log_loss, regress
 from benchmarks.policy.recording import (
+    EXTRACTION_JOB,
     OTHER_TOKENIZER,
     SAME_TOKENIZER,
     Recording,
     read_recordings,
     record,
 )
-from benchmarks.policy.simulation import simulate
+from benchmarks.policy.simulation import gain_from_earlier_answers, simulate
 from specdec_cli._errors import BadInput
 from specdec_cli.decoding._acceptance import Exact
 from specdec_cli.decoding._costs import CostCurve
@@ -47,6 +48,15 @@ def test_a_model_that_drafts_for_itself_is_recorded_as_always_right(temperature,
     assert recording.guesses == recording.answer
     (tmp_path / "one.jsonl").write_text(recording.as_line() + "\n")
     assert read_recordings(tmp_path / "one.jsonl") == [recording]
+
+
+def test_a_draft_with_another_tokenizer_is_recorded_in_the_targets_tokens(tmp_path):
+    target = write_tiny_model(tmp_path / "target.gguf")
+    draft = write_tiny_model(tmp_path / "draft.gguf", tokenizer="other")
+    with loaded(target, draft, threads=1, max_tokens=30) as generate:
+        recording = record(generate.engine, "chat", [65, 66, 67], generate.settings)
+    assert recording.foreign
+    assert np.mean(np.equal(recording.guesses, recording.answer)) > 0.8
 
 
 @pytest.mark.parametrize("text", ["", "[]", "{", '{"version": 2}', '{"version": 1}'])
@@ -102,3 +112,13 @@ def test_the_odds_suit_a_draft_with_another_tokenizer_nearly_as_well_as_its_own_
 def test_auto_beats_plain_decoding_and_fixed_lengths_on_unseen_answers(name):
     fixed = [speedup(UNSEEN[::4], MACHINES[name], length=length) for length in (1, 3)]
     assert speedup(UNSEEN[::4], MACHINES[name]) > max(1, *fixed)
+
+
+def test_a_draft_that_is_slow_to_catch_up_does_not_lose_to_plain_decoding():
+    assert speedup(UNSEEN, MACHINES["llama.cpp's CPU kernels"]) > 1
+
+
+def test_earlier_answers_speed_up_a_repetitive_job_and_cost_nothing_elsewhere():
+    machine = MACHINES["AVX2, SmolLM3"]
+    assert gain_from_earlier_answers(read_recordings(EXTRACTION_JOB), machine) > 1.1
+    assert gain_from_earlier_answers(RECORDINGS[:21], machine) > 0.99

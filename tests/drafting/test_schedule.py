@@ -170,7 +170,20 @@ def test_an_answer_that_ends_soon_does_not_wait_for_it():
     assert pair.draft.widths
 
 
-def test_nor_does_a_copy():
+def test_nor_does_one_that_the_draft_would_barely_speed_up():
+    costs = (lambda width: 0.6 + 0.4 * width, lambda width: 0.14 + 0.05 * width)
+    assert speed(Pair(costs=costs).answer(128)) > 1.05
+    assert speed(cached(Pair(costs=costs)).answer(128, LONG_PROMPT)) == pytest.approx(1)
+
+
+def test_the_draft_reads_nothing_while_a_full_batch_leaves_no_guess_worth_sending():
+    pair = Pair(costs=MACHINES["steep cpu"])
+    pair.experience.target_curve.sharing = pair.experience.draft_curve.sharing = 8
+    pair.answer(100, LONG_PROMPT)
+    assert pair.draft.held == []
+
+
+def test_a_copy_does_not_wait_for_the_draft():
     pair, text = cached(Pair()), plain_answer(LONG_PROMPT, 128)
     rounds = pair.answer(128, LONG_PROMPT, LookupDrafter(text))
     assert pair.draft.widths == []

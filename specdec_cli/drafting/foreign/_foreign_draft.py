@@ -176,17 +176,17 @@ class ForeignDraft:
         So the draft shares the target's noise, filters, penalties and grammar. `level` is a
         logit of the draft's, since a repeat penalty scales logits.
         """
-        groups = defaultdict(list)
+        target, last, groups = self._target, self._last_tokens(), defaultdict(list)
         for each in candidates:
             text = written + each.adds
-            groups[self._first_token(text) if text else self._target.end].append(each)
+            groups[target.first_after(last, text) if text else target.end].append(each)
         shares = {token: sum(each[0] for each in group) for token, group in groups.items()}
         self._projected[list(shares)] = np.log(list(shares.values())) + level
         history = [*self._tokens, *self._made]
         winner, certainty, _ = self._rule.propose(self._projected, history, self._length)
         self._projected[list(shares)] = _ABSENT
         self._chances.append((self._known, certainty * sum(shares.values())))
-        best, length = next(iter(groups[winner]), None), len(self._target.of[winner])
+        best, length = next(iter(groups[winner]), None), len(target.of[winner])
         if best is None or not best.adds:
             self._conclude(winner)
         elif length <= len(written) and not self._may_grow(written + best.adds):
