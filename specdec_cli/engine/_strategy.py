@@ -11,6 +11,7 @@ from specdec_cli.decoding._masks import Constraint, Mask, unmasked
 from specdec_cli.decoding._protocols import Policy
 from specdec_cli.decoding._sampling import Sampler
 from specdec_cli.drafting._constrained import ConstrainedDrafter, SparedProposer
+from specdec_cli.drafting._earlier_answers import EarlierAnswers
 from specdec_cli.drafting._experience import Experience
 from specdec_cli.drafting._fallback import OnFailure, WithFallback
 from specdec_cli.drafting._fused_drafter import FusedDrafter
@@ -36,8 +37,10 @@ def sequence_for(
     draft = proposers.make(submission, rule)
     experience, predicted = proposers.experience(request), submission.predicted
     on_failure = functools.partial(proposers.fail, request)
+    # Under the other rules the guesses decide the tokens, so the past must not steer them.
+    earlier = experience.earlier_answers if submission.reuse and request.accept == "exact" else None
     policy = policy_for(
-        request, draft, experience, tokenizer.ends, predicted, masks.guide, on_failure
+        request, draft, experience, tokenizer.ends, predicted, masks.guide, on_failure, earlier
     )
     room = files.context_limit - len(prompt)
     stopping = files.dialogue.stop_conditions(prompt, request, room, submission.messages)
@@ -79,11 +82,10 @@ def policy_for(
     predicted: Sequence[int] = (),
     constraint: Constraint | None = None,
     on_failure: OnFailure | None = None,
+    earlier: EarlierAnswers | None = None,
 ) -> Policy:
     if draft and constraint:
         draft = SparedProposer(draft, constraint)
-    # Under the other rules the guesses decide the tokens, so the past must not steer them.
-    earlier = experience.earlier_answers if request.accept == "exact" else None
     lookup = LookupDrafter(predicted, experience.lookup_trust, earlier) if request.lookup else None
     drafter: Drafter | None = (
         FusedDrafter(draft, lookup, experience.draft_trust) if draft else lookup

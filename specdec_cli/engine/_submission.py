@@ -21,7 +21,7 @@ class Submission:
     request: Request
     predicted: list[int] = field(default_factory=list)
     cancel: Event = field(default_factory=Event)
-    reuse: bool = True  # If not, the whole prompt is prefilled, whatever is cached.
+    reuse: bool = True  # If not, neither the KV cache nor earlier answers help with it.
     messages: abc.Sequence[Message] = ()  # Those behind the prompt, whose last it may continue.
     stand_in: Model | None = None  # It answers in the target's place, as a replay does.
     logits: list[Logits] | None = None  # If given, it gets a copy of the row behind each token.

@@ -1,40 +1,26 @@
 """Lookup in the answers that the process has already written."""
 
-from specdec_cli.config._settings import Request
-from specdec_cli.decoding._acceptance import Exact
-from specdec_cli.decoding._sampling import Sampler
 from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.drafting._earlier_answers import EarlierAnswers
-from specdec_cli.drafting._experience import Experience
-from specdec_cli.engine._strategy import policy_for
-from tests.support.table_models import TableModel, curve_of, random_table, run
-
-TABLE = random_table(1, size=60, spread=8)
-RULE = Exact(Sampler(temperature=1, seed=1))
+from specdec_cli.engine._submission import Submission
+from tests.support.engines import loaded
+from tests.support.tiny_models import write_tiny_model
 
 
-def asker():
-    experience = Experience(curve_of(lambda width: 0.9 + 0.1 * width))
+def test_only_requests_that_are_exact_and_may_reuse_the_past_draw_on_them(tmp_path):
+    model = write_tiny_model(tmp_path / "model.gguf")
+    values = {"max_tokens": 40, "temperature": 2, "draft_tokens": 8}
+    with loaded(model, threads=1, isolated=False, **values) as generate:
 
-    def ask(prompt, **values):
-        policy = policy_for(Request(draft="lookup", **values), None, experience, ())
-        return Statistics.of(run(TableModel(TABLE), prompt, policy, RULE, 40))
+        def accepted(reuse=True, **changes):
+            request = generate.settings.request.changed(**changes)
+            rounds = generate.engine.run(Submission([5, 6, 7], request, reuse=reuse))
+            return Statistics.of(rounds).total.accepted
 
-    return ask
-
-
-def test_an_answer_that_was_given_before_is_guessed_to_its_end():
-    ask = asker()
-    first, second = ask([7, 0, 1]), ask([8, 0, 1])
-    assert first.tokens == second.tokens
-    assert first.total.accepted < 5
-    assert second.total.accepted >= 32
-
-
-def test_the_other_rules_neither_use_them_nor_add_to_them():
-    ask = asker()
-    for accept in ("threshold", "exact", "threshold"):
-        assert ask([7, 0, 1], accept=accept).total.accepted < 5
+        assert accepted(reuse=False) == accepted() < 5
+        assert accepted() >= 33
+        assert accepted(reuse=False) < 5
+        assert accepted(accept="rejection") < 5
 
 
 def test_the_answer_to_the_most_similar_prompt_comes_first_and_then_the_latest():
