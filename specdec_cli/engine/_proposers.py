@@ -24,6 +24,8 @@ from specdec_cli.engine._foreign import Translator
 from specdec_cli.engine._models import Models
 from specdec_cli.engine._submission import Submission
 
+_UNTIMED_TAIL = 512
+
 
 class Proposers:
     def __init__(
@@ -78,11 +80,7 @@ class Proposers:
         room = submission.slot.context.size if submission.slot else len(prompt)
         translator = self._translators.get(request.draft)
         own = translator.prompt(prompt) if translator else prompt
-        excerpt = None
-        # With a fixed -k, the guesses of such a draft may decide the tokens, which a seed fixes.
-        if translator or request.draft_tokens == "auto":
-            tail = affordable_tail(self._target_costs, curve.costs)
-            excerpt = Excerpt(tail, file.trained_context)
+        if excerpt := self._excerpt(request, curve.costs):
             excerpt.begin(own, model.reusable)
         seen = excerpt.of(own) if excerpt else own
         model.reserve(min(room, excerpt.longest if excerpt else file.trained_context))
@@ -100,6 +98,13 @@ class Proposers:
         return DraftModel(
             runner, rule, files.tokenizer.size, context, lambda: self._notice_once(outgrown)
         )
+
+    def _excerpt(self, request: Request, draft_costs: Costs) -> Excerpt | None:
+        """With a fixed -k the guesses may decide a seed's tokens, so no timing may steer them."""
+        context = self._models.files.drafts[request.draft].trained_context
+        if request.draft_tokens == "auto":
+            return Excerpt(affordable_tail(self._target_costs, draft_costs), context)
+        return Excerpt(_UNTIMED_TAIL, context) if request.draft in self._translators else None
 
     def forget(self) -> None:
         self._experience.clear()
