@@ -55,8 +55,11 @@ def pick_draft(
         if not ready and effort is not Effort.DOWNLOAD:
             missing.append(candidate)
     if missing:
+        how = f"fetch {with_size(missing[0])}"
+        if needs_no_request(missing[0].sources, "draft"):
+            how = f"convert {missing[0].name} without a download"
         reporter.remark(
-            f"No draft model is on disk. To fetch {with_size(missing[0])}, add --draft auto, "
+            f"No draft model is on disk. To {how}, add --draft auto, "
             f"or run: specdec pull --with-draft {target_argument(target, options)}"
         )
     return None
@@ -69,13 +72,22 @@ def obtained(
     cached = needs_no_request(candidate.sources, "draft")
     if effort is Effort.NONE or (effort is Effort.CONVERT and not cached):
         return None
-    if not cached:
+
+    def announce(size: int) -> None:  # A profile knows only the size of its first source.
         reporter.notice(
-            f"Fetching {with_size(candidate)} as a draft. --draft lookup runs without one."
+            f"Fetching {candidate.name} ({format_size(size)}) as a draft. "
+            "--draft lookup runs without one."
         )
+
     try:
-        offline = effort is not Effort.DOWNLOAD
-        path = resolve(candidate.sources, "draft", offline=offline, reporter=reporter, repair=True)
+        path = resolve(
+            candidate.sources,
+            "draft",
+            offline=effort is not Effort.DOWNLOAD,
+            reporter=reporter,
+            repair=True,
+            announce=announce,
+        )
     except SpecdecError as error:
         reporter.notice(f"Not drafting with {candidate.name}: {str(error).splitlines()[0]}")
         return None

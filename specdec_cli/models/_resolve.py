@@ -11,7 +11,7 @@ from specdec_cli.models._reference import DEFAULT_QUANTS, HubReference, Role, pa
 from specdec_cli.models.convert._store import converted_root
 from specdec_cli.models.gguf._file import is_damaged_model
 from specdec_cli.models.hub._cache import offline_by_variable
-from specdec_cli.models.hub._source import HubSource
+from specdec_cli.models.hub._source import Announce, HubSource
 
 __all__ = ["Role", "check_sources", "needs_no_request", "on_disk", "resolve"]
 
@@ -34,14 +34,21 @@ def needs_no_request(sources: Sequence[str], role: Role) -> bool:
 
 
 def resolve(
-    sources: Sequence[str], role: Role, *, offline: bool, reporter: Reporter, repair: bool = False
+    sources: Sequence[str],
+    role: Role,
+    *,
+    offline: bool,
+    reporter: Reporter,
+    repair: bool = False,
+    announce: Announce | None = None,
 ) -> Path:
     """The model's only or first GGUF file, downloaded and converted if need be.
 
     With `repair`, a download that has been damaged is fetched again.
     """
     offline = offline or offline_by_variable()
-    for source in (_source(text, role) for text in sources):
+    found = {text: _source(text, role, announce) for text in sources}
+    for source in found.values():
         if path := source.ready():
             if repair and not offline and isinstance(source, HubSource) and is_damaged_model(path):
                 reporter.notice(f"{path} is damaged. Fetching it again.")
@@ -50,17 +57,17 @@ def resolve(
                 return source.obtain(offline=False, reporter=reporter)
             return path
     # Converting what is already here beats downloading what is listed before it.
-    ordered = sorted(sources, key=lambda text: not _source(text, role).needs_no_request())
+    ordered = sorted(sources, key=lambda text: not found[text].needs_no_request())
     for text, following in pairwise(ordered):
         try:
-            return _source(text, role).obtain(offline=offline, reporter=reporter)
+            return found[text].obtain(offline=offline, reporter=reporter)
         except SpecdecError as error:
             reporter.notice(f"{str(error).splitlines()[0]} Trying {following}.")
-    return _source(ordered[-1], role).obtain(offline=offline, reporter=reporter)
+    return found[ordered[-1]].obtain(offline=offline, reporter=reporter)
 
 
-def _source(text: str, role: Role) -> HubSource | LocalSource:
+def _source(text: str, role: Role, announce: Announce | None = None) -> HubSource | LocalSource:
     reference = parse_reference(text)
     if isinstance(reference, HubReference):
-        return HubSource(reference, role)
+        return HubSource(reference, role, announce)
     return LocalSource(reference, reference.quant or DEFAULT_QUANTS[role][0])

@@ -1,6 +1,7 @@
 """`--draft auto`, a run without `--draft`, and `drafts`, inside the test's process."""
 
 import json
+import shutil
 from types import SimpleNamespace
 
 import gguf
@@ -13,6 +14,8 @@ from specdec_cli.backend._runner import Runner
 from specdec_cli.backend._weights import Weights
 from specdec_cli.commands._app import app
 from specdec_cli.engine import _automatic_draft, _draft_trial
+from specdec_cli.models._space import format_size
+from tests.support.tiny_checkpoints import write_checkpoint
 from tests.support.tiny_models import write_tiny_model
 
 SHORT = "-t 1 -n 12"
@@ -61,6 +64,11 @@ def generate(flags="", target="target.gguf"):
     return run(f"generate Hello -m {target} {SHORT} {flags}")
 
 
+def size_of(hub, repo):
+    (files,) = hub.repos[repo].commits.values()
+    return format_size(sum(map(len, files.values())))
+
+
 def test_a_small_model_on_disk_is_taken_and_changes_no_token(small, hub):
     automatic, lookup = generate("-k 3"), generate("--draft lookup")
     assert (automatic.draft, lookup.draft, hub.requests) == ("small", None, [])
@@ -87,9 +95,24 @@ def test_only_exact_gets_a_draft_unasked(small, no_trial, flags, draft):
 def test_the_run_that_downloads_the_target_downloads_its_draft(published, hub):
     first = generate(target=TARGET)
     assert (first.draft, len(hub.downloads)) == ("Tiny-1B-Q8_0", 2)
-    assert "Fetching Tiny-1B-Q8_0 (100.0 kB)" in first.said
+    assert f"Fetching Tiny-1B-Q8_0 ({size_of(hub, 'own/Tiny-1B-GGUF')})" in first.said
     hub.requests.clear()
     assert (generate(target=TARGET).draft, hub.requests) == ("Tiny-1B-Q8_0", [])
+
+
+def test_the_size_that_is_announced_is_that_of_the_source_that_answers(
+    published, hub, specdec_home, tmp_path
+):
+    folder = write_checkpoint(tmp_path / "checkpoint")
+    hub.publish("own/Tiny-1B", {path.name: path for path in folder.iterdir()})
+    (specdec_home / "profiles" / "tiny.yaml").write_text(
+        f"target: {TARGET}\ndraft: [own/Gone-GGUF:Q8_0, own/Tiny-1B:Q8_0]\ndraft_size: 10 kB"
+    )
+    said = generate("-q", TARGET).said
+    assert said.count("Fetching") == 1 and f"({size_of(hub, 'own/Tiny-1B')})" in said
+
+    shutil.rmtree(specdec_home / "converted")
+    assert "To convert Gone-Q8_0 without a download" in generate(target=TARGET).said
 
 
 @pytest.mark.parametrize("fetch", [f"pull --with-draft {TARGET}", None])

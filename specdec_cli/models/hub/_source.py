@@ -1,6 +1,6 @@
 """A model on the hub: where it lies on this machine, and how to bring it here."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,9 +25,12 @@ _OPTIONAL_FILES = (
     *("generation_config.json", INDEX_FILE),
 )
 
+Announce = Callable[[int], None]  # Is told the size of a download before its weights are fetched.
+
 
 class HubSource:
-    def __init__(self, reference: HubReference, role: Role) -> None:
+    def __init__(self, reference: HubReference, role: Role, announce: Announce | None) -> None:
+        self._announce = announce or (lambda size: None)
         self._reference = reference
         self._role = role
         self._quant = reference.quant or DEFAULT_QUANTS[role][0]
@@ -106,6 +109,7 @@ class HubSource:
             if (path := self.ready()) and not is_damaged_model(path):
                 return path
             commit = hub.commit_of(next(shard for shard in shards if shard in hub.sizes))
+            self._announce(sum(hub.sizes.get(shard, 0) for shard in shards))
             hub.download(shards, commit, Path(shards[0]).name)
             _cache.remember(reference, commit, is_current=True)
             return _cache.snapshot(reference.repo, commit) / shards[0]
@@ -122,7 +126,9 @@ class HubSource:
             from specdec_cli.models.convert._convert import check_convertible
 
             check_convertible(folder, self._quant, reference.repo)
-        hub.download([path.name for path in weight_files(folder)], commit, self._name)
+        weights = [path.name for path in weight_files(folder)]
+        self._announce(sum(hub.sizes.get(name, 0) for name in (*small, *weights)))
+        hub.download(weights, commit, self._name)
         _cache.remember(reference, commit, is_current=True)
         return self._convert(commit, reporter)
 
