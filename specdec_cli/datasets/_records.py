@@ -8,7 +8,13 @@ from pathlib import PurePath
 from specdec_cli._errors import BadInput
 from specdec_cli._yaml import YamlMapping, load_yaml
 from specdec_cli.datasets._json_values import MAX_BYTES, TOO_LARGE, JsonValues
-from specdec_cli.datasets._tables import MOST_TITLE_LINES, SEPARATOR_LINE, header_in, table_records
+from specdec_cli.datasets._tables import (
+    MOST_TITLE_LINES,
+    SEPARATOR_LINE,
+    folded_key,
+    header_in,
+    table_records,
+)
 
 # What was read, or the BadInput that says why not, and where it stands.
 Record = tuple[object, str]
@@ -39,11 +45,18 @@ def records_in(
         values = JsonValues(lines, name).read()
         return (item for value, where in values for item in _items(value, name, where))
     first = start.partition("\n")[0]
-    is_header = header_in(first, columns) and ("\t" in first or not _LIST_IN_PROSE.search(first))
-    if is_header or SEPARATOR_LINE.fullmatch(first):
+    if _is_header(first, columns) or SEPARATOR_LINE.fullmatch(first):
         notice("its first line starts a table, so each row is a record.")
         return table_records(lines, name, columns)
     return _text_records(lines, name, columns, notice)
+
+
+def _is_header(line: str, columns: Collection[str]) -> bool:
+    if not (found := header_in(line, columns)):
+        return False
+    if len(found[0]) == 1:  # A list of words may well start with `conversation`.
+        return folded_key(found[0][0]) == next(iter(columns))
+    return "\t" in line or not _LIST_IN_PROSE.search(line)
 
 
 def _text_records(

@@ -39,6 +39,7 @@ def table_records(
     lines: Iterator[str], name: str, columns: Collection[str]
 ) -> Iterator[tuple[Row | BadInput, str]]:
     """Yield each row below the first line that names one of the `columns`, with its place."""
+    lines = _cut_before_headers(lines, columns)
     number, header, delimiter = _find_header(lines, name, columns)
     names = sorted(map(folded_key, header))
     for cells, length in _rows(lines, delimiter, len(header)):
@@ -55,6 +56,13 @@ def table_records(
             header = cells[: len(header)]  # Joined files repeat it, perhaps in another order.
         elif any(cells) and not _NO_ROW.fullmatch(delimiter.join(cells).rstrip(delimiter)):
             yield Row({key: cell for key, cell in zip(header, cells, strict=False) if key}), where
+
+
+def _cut_before_headers(lines: Iterator[str], columns: Collection[str]) -> Iterator[str]:
+    """If a file has no last line end, `cat` puts the next one's BOM and header on its last row."""
+    for line in lines:
+        row, mark, rest = line.partition("\ufeff")
+        yield from (row + "\n", rest) if mark and header_in(rest, columns) else (line,)
 
 
 def _find_header(
@@ -91,6 +99,9 @@ def _rows(
             taken.append(line)
         return line
 
+    def could_be_row(line: str) -> bool:
+        return 0 < line.count("\t") < width and not line.startswith("\t")  # That is indentation.
+
     # Spreadsheets quote cells between tabs too, but scripts do not, and then a quote is text.
     may_be_unquoted = delimiter in ("\t", _ONE_COLUMN)
     while True:
@@ -103,7 +114,7 @@ def _rows(
             return
         except csv.Error as error:
             row = error
-        whole_rows = len(taken) > 1 and all(0 < each.count("\t") == width - 1 for each in taken)
+        whole_rows = len(taken) > 1 and all(map(could_be_row, taken))
         if isinstance(row, csv.Error) or (may_be_unquoted and whole_rows):
             given_back.extendleft(reversed(taken[1:]))
             yield taken[0].split(delimiter) if may_be_unquoted else row, 1

@@ -264,3 +264,25 @@ def test_a_missing_field_names_the_record_and_its_fields(read):
         read("id,text\n1,a", "set.csv", "{id} {txt}")
     with pytest.raises(BadInput, match="names no field"):
         read("a", "set.txt", "Label: {{text}}")
+
+
+@pytest.mark.parametrize("word", ["conversation", "Instruction", "messages", "turns"])
+def test_a_list_of_words_is_no_table_for_starting_with_the_name_of_a_key(read, word):
+    assert said(read(f"{word}\nfriendship\n", "words.txt")[0]) == [word, "friendship"]
+
+
+@pytest.mark.parametrize("table", ["prompt\r\n{}", "id,prompt\r\n1,{}", '"prompt";"id"\n"{}";"1"'])
+def test_joined_tables_need_no_line_end_between_them(read, table):
+    joined = b"".join(table.format(text).encode("utf-8-sig") for text in ("Hi", "Ho"))
+    assert said(read(joined, "set.csv")[0]) == ["Hi", "Ho"]
+
+
+@pytest.mark.parametrize(
+    ("table", "prompts"),
+    [
+        ('id\tprompt\tnote\n1\t"Open\n2\tHi\n3\tIs 12"\tn\n', ['"Open', "Hi", 'Is 12"']),
+        ('id\tprompt\n1\t"Fix all:\n\tmake"\n2\tHi\n', ["Fix all:\n\tmake", "Hi"]),
+    ],
+)
+def test_short_tsv_rows_are_rows_and_indented_lines_belong_to_their_cell(read, table, prompts):
+    assert said(read(table, "set.tsv")[0]) == prompts
