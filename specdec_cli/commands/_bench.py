@@ -16,6 +16,7 @@ from specdec_cli.commands._options import (
     command,
     option,
 )
+from specdec_cli.commands.shell._overwrites import is_same
 
 if TYPE_CHECKING:
     from specdec_cli.evaluation.bench._report import Report
@@ -143,7 +144,11 @@ def bench(
             benchmark.run()
         finally:  # What was finished outlives Ctrl-C, or a server that dies.
             report = benchmark.report()
-            _deliver(report, exports or [], output)
+            exports = exports or []
+            if report.partial and (kept := [each for each in exports if is_same(baseline, each)]):
+                reporter.notice(f"The run did not finish, so the baseline {kept[0]} stays.")
+                exports = [each for each in exports if each not in kept]
+            _deliver(report, exports, output)
     if report.failures:
         raise CheckFailed(
             "\n".join(f"{gate.gate} failed: {gate.arm} {gate.message}." for gate in report.failures)

@@ -69,6 +69,14 @@ def test_ctrl_c_exports_what_was_finished(bench, tmp_path):
     assert "Partial result" in result.stderr
 
 
+def test_ctrl_c_does_not_put_half_a_run_in_the_baselines_place(bench, tmp_path):
+    assert bench("--draft small --export old.json").exit_code == 0
+    whole = (tmp_path / "old.json").read_text()
+    line = "--draft small --baseline old.json --export old.json --export out.md"
+    assert bench(line, FakeTestbed(interrupt_at=9)).exit_code == 130
+    assert (tmp_path / "old.json").read_text() == whole and (tmp_path / "out.md").exists()
+
+
 def test_the_next_run_clears_what_a_killed_export_left(bench, tmp_path):
     dying = (
         "import os, pathlib; from specdec_cli._storage import replacing\n"

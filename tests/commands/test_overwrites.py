@@ -52,7 +52,6 @@ def files(tmp_path, monkeypatch):
         (f"generate Hi -m {SHARDS[0]} --trace {SHARDS[1]}", "the model's file"),
         ("generate Hi -m m.gguf --trace unnamed.gguf", "a model"),
         ("bench -m folder:Q8_0 --export folder/config.json", "the model's file"),
-        ("bench --baseline in.json --export hard.json", "the baseline"),
         ("bench --prompts in.json --export a.md --export soft.json", "the prompt set"),
         ("bench --export new.json --export dangling.json", "--export new.json"),
         ("tune --prompts specdec-home/profiles/mine.yaml --save mine", "the prompt set"),
@@ -81,6 +80,27 @@ def test_a_redirection_counts_too(specdec, line, stream, mode, message):
         with specdec.start(*line.split(), "--offline", **{stream: file}) as process:
             assert message in process.communicate()[1].decode() and process.returncode == 2
     assert contents() == before
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "bench --baseline in.json --export {here}/in.json",
+        "bench --baseline soft.json --export in.json",
+        "bench --export a.md --export a.md",
+    ],
+)
+def test_what_release_0_2_did_without_harm_is_allowed(line):
+    words = shlex.split(line.format(here=Path.cwd()))
+    failure = CliRunner().invoke(app, [*words, "--runs", "0"]).exception
+    assert "--runs" in str(failure)
+
+
+@pytest.mark.parametrize(("flag", "mode"), [("-f", "a"), ("--predict", "w")])
+def test_an_empty_log_or_the_last_answer_may_get_the_new_one(specdec, flag, mode):
+    line = "generate", "Hi", flag, "log.txt", "-k", "x"
+    with Path("log.txt").open(mode) as file, specdec.start(*line, stdout=file) as run:
+        assert b"-k" in run.communicate()[1]
 
 
 def test_an_answer_may_be_appended_to_its_prompt_and_a_trace_share_a_stream(specdec, tiny_target):

@@ -9,7 +9,7 @@ import stat
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,8 @@ class _File:
     identity: object  # Equal for all links to one file; None for a pipe or a device.
     size: int = 0
     read_first: bool = False  # Read whole before the answer starts, so appending to it is safe.
+    only_a_hint: bool = False  # It changes no token, so it may be empty.
+    appends: bool = False
 
 
 def refuse_overwrites(values: Mapping[str, Any]) -> None:
@@ -40,7 +42,7 @@ def refuse_overwrites(values: Mapping[str, Any]) -> None:
     written = [
         (flag, path)
         for key, flag in _WRITTEN.items()
-        for path in _paths(values.get(key))
+        for path in dict.fromkeys(_paths(values.get(key)))
         if not (key == "trace" and standard_stream(path))  # That trace shares the stream.
     ]
     outputs = [_at(f"{flag} {path}", path) for flag, path in written]
@@ -65,7 +67,7 @@ def refuse_overwrites(values: Mapping[str, Any]) -> None:
             raise BadInput(f"{flag} {path} would write over a model. Choose another name.")
     for stream in streams:
         for other in inputs:
-            if stream.identity == other.identity and not (other.read_first and other.size):
+            if stream.identity == other.identity and not _may_receive(other, stream):
                 emptied = "" if other.size else " The shell has emptied it, if you wrote `>`."
                 raise BadInput(
                     f"{stream.name} is redirected to {other.name}, which this run reads.{emptied} "
@@ -73,17 +75,30 @@ def refuse_overwrites(values: Mapping[str, Any]) -> None:
                 )
 
 
+def is_same(one: Path | None, other: Path) -> bool:
+    return one is not None and _at("", one).identity == _at("", other).identity
+
+
+def _may_receive(source: _File, stream: _File) -> bool:
+    """An answer may be added to its prompt, unless `>` has already emptied that."""
+    return source.read_first and (source.size > 0 or stream.appends or source.only_a_hint)
+
+
 def _inputs(values: Mapping[str, Any]) -> Iterator[_File]:
     one_prompt = "prompt" in values and not values.get("prompts")
-    yield _stream("stdin", read_first=one_prompt)
+    yield replace(_stream("stdin"), read_first=one_prompt)
     for key, value in values.items():
         value = Path(value) if key == "json_schema" and value else value
         # A baseline is read whole first, so a run may replace it with its own export.
-        rolls = key == "baseline" and value in (values.get("exports") or ())
+        rolls = key == "baseline" and any(
+            is_same(value, each) for each in _paths(values["exports"])
+        )
         for path in [] if key in _WRITTEN or rolls else _paths(value):
             role = _READ.get(key, f"the {key}")
             if str(path) != "-":
-                yield _at(f"{role} {path}", path, read_first=key in ("files", "predict"))
+                file = _at(f"{role} {path}", path)
+                read_first, only_a_hint = key in ("files", "predict"), key == "predict"
+                yield replace(file, read_first=read_first, only_a_hint=only_a_hint)
     if "target" in values:
         with suppress(BadInput):  # The command itself says what is wrong with a name.
             yield from _model_inputs(values)
@@ -120,23 +135,29 @@ def _paths(value: Any) -> list[Path]:
     return [each for each in given if isinstance(each, Path)]
 
 
-def _at(name: str, path: Path, *, read_first: bool = False) -> _File:
+def _at(name: str, path: Path) -> _File:
     try:
-        return _described(name, path.stat(), read_first)
+        return _described(name, path.stat())
     except (OSError, ValueError):  # Two names for a file that is still to be made.
         return _File(name, os.path.normcase(os.path.realpath(path)))
 
 
-def _stream(name: str, *, read_first: bool = False) -> _File:
+def _stream(name: str) -> _File:
     try:
-        return _described(name, os.fstat(getattr(sys, name).fileno()), read_first)
+        descriptor = getattr(sys, name).fileno()
+        file = _described(name, os.fstat(descriptor))
     except (OSError, ValueError, AttributeError):
         return _File(name, None)
+    if sys.platform != "win32":
+        import fcntl
+
+        file = replace(file, appends=bool(fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_APPEND))
+    return file
 
 
-def _described(name: str, status: os.stat_result, read_first: bool) -> _File:
+def _described(name: str, status: os.stat_result) -> _File:
     identity = (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
-    return _File(name, identity, status.st_size, read_first)
+    return _File(name, identity, status.st_size)
 
 
 def _is_model(path: Path) -> bool:
