@@ -63,7 +63,7 @@ class LineFile:
 
     def append(self, line: str) -> None:
         """Write the whole line or none of it: a disk that fills takes a part before it refuses."""
-        data, written = line.encode(), 0
+        data, written, self._unused = line.encode(), 0, False
         try:
             while written < len(data):
                 written += os.write(self._file.fileno(), data[written:])

@@ -99,6 +99,14 @@ def test_a_job_goes_on_after_a_full_disk_a_kill_and_ctrl_c(specdec, pair, tmp_pa
     assert out.read_bytes() == finished
 
 
+def test_a_job_that_goes_on_keeps_its_trace(specdec, pair, tmp_path):
+    trace = tmp_path / "trace.jsonl"
+    job = "generate", *pair, "-n", 3, "--output", tmp_path / "out.jsonl", "--trace", trace
+    for prompts in (b"One\n", b"One\nTwo\n"):
+        specdec(*job, "--prompts", "-", feed=prompts)
+    assert {each["index"] for each in lines_in(trace)} == {0, 1}
+
+
 def test_batched_records_keep_their_order_their_tokens_and_their_rounds(specdec, pair, tmp_path):
     records = [
         {"prompt": "A long one comes first", "max_tokens": 60},

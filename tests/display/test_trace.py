@@ -65,7 +65,7 @@ def test_an_unwritable_path_is_refused_on_opening(tmp_path, name):
 def test_a_device_can_take_the_trace():
     with open_trace(Path(os.devnull)) as trace:
         trace.write(capital().rounds[1], str)
-    assert trace.started
+    assert not trace.clears_first
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")

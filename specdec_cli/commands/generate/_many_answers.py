@@ -110,6 +110,8 @@ def _answer(
             return
         if totals.done:
             job.reporter.notice(f"{totals} in {output.path}. Going on with the rest.")
+            if job.trace:
+                job.trace.clears_first = False
     with ExitStack() as stack:
         engine = stack.enter_context(open_engine(files, room_for(files, 0, settings), batched=True))
         advance = None

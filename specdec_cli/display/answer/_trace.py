@@ -14,13 +14,13 @@ from specdec_cli.display.answer._explain import rejection_fields
 class Trace:
     def __init__(self, file: LineFile) -> None:
         self._file = file
-        self.started = False
+        self.clears_first = True  # A job that goes on adds to its trace instead.
 
     def write(self, finished: Round, label: Callable[[int], str], **more: object) -> None:
         """Round 0 guesses nothing and gets no line, but it does clear an earlier run's trace."""
-        if not self.started:
+        if self.clears_first:
             self._file.keep(0)
-            self.started = True
+            self.clears_first = False
         if finished.index > 0:
             self._file.append(json_line(more | _fields(finished, label)))
 
