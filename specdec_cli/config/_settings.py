@@ -10,6 +10,7 @@ LOOKUP = "lookup"
 MTP = "mtp"  # The head inside the target's own file.
 AUTO = "auto"  # The best head or draft model that can be had.
 DRAFT_KEYWORDS = (PLAIN, LOOKUP, MTP, AUTO)
+_MOST_PARALLEL = 32
 MAX_DRAFT_TOKENS = 64
 MAX_LOGPROBS = 20
 
@@ -81,7 +82,9 @@ class LoadOptions(_Options):
     kernels: Annotated[KernelName, BeforeValidator(_auto_if_empty), Folded] = "auto"
     cache: bool = False
     cache_size: Annotated[float, Field(gt=0, le=1e6)] = 4.0  # In GB.
-    parallel: Annotated[Literal["auto"] | Annotated[int, Field(ge=1, le=32)], Folded] = "auto"
+    parallel: Annotated[
+        Literal["auto"] | Annotated[int, Field(ge=1, le=_MOST_PARALLEL)], Folded
+    ] = "auto"
 
 
 class Request(_Options):
@@ -168,8 +171,10 @@ def first_problem(values: Mapping[str, object]) -> tuple[str, str] | None:
             return key, f"should be auto, or a whole number from 0 to {MAX_DRAFT_TOKENS}"
         if key in ("gpu_layers", "draft_gpu_layers"):
             return key, "should be auto, all, or a number of layers"
+        if key == "parallel":
+            return key, f"should be auto, or a whole number from 1 to {_MOST_PARALLEL}"
         if key == "logit_bias":
             return key, "should give token ids a bias from -100 to 100"
-        message = problem["msg"].removeprefix("Input ")
+        message = problem["msg"].removeprefix("Input ").partition(", unable to parse")[0]
         return key, message[0].lower() + message[1:]
     return None

@@ -6,6 +6,7 @@ import pytest
 
 from specdec_cli._errors import BadInput
 from specdec_cli.commands._settings import settings_from
+from specdec_cli.config._settings import first_problem
 from tests.support.tiny_models import CHATML, write_tiny_model
 
 SCHEMA = '{"const": {"sum": 4}}'
@@ -54,3 +55,14 @@ def test_under_a_schema_stdout_has_a_thought_only_on_request(specdec, thinker):
     command = *thinker, "--reasoning-budget", 4, "--json-schema", SCHEMA
     assert json.loads(specdec(*command)[0]) == {"sum": 4}
     assert specdec(*command, "--reasoning", "show")[0].startswith("xxxx\n</think>")
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "demand"),
+    [
+        ("parallel", "0", "should be auto, or a whole number from 1 to 32"),
+        ("temperature", "9x", "should be a valid number"),
+    ],
+)
+def test_a_bad_value_is_told_what_would_do(name, value, demand):
+    assert first_problem({name: value}) == (name, demand)

@@ -19,8 +19,10 @@ from specdec_cli.commands._options import (
 @command
 def edit(
     *,
-    file: Annotated[Path, typer.Argument(help="The text file to change.")],
-    instruction: Annotated[str, typer.Argument(help="What to change, in quotes.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The text file to change.")],
+    instruction: Annotated[
+        str, typer.Argument(metavar="INSTRUCTION", help="What to change, in quotes.")
+    ],
     models: ModelOptions,
     drafting: DraftOptions,
     caching: CacheOptions,
