@@ -136,8 +136,11 @@ def test_settings_and_the_system_message_change_in_mid_chat(chat, pair, specdec,
         flags = *pair, "-n", 20, "--temp", 0.9, "--seed", 7, "-s", "Be\nkind."
         assert keys.said("assistant") == [specdec.json("generate", "Two\nlines", *flags)["content"]]
 
+        assert "would replace the conversation in" in keys.enter("/load first.json")
+        keys.enter("/clear")
         keys.enter("/load first.json")
         assert (keys.said("system"), keys.said("user")) == (["Be brief."], ["Hi"])
+        keys.enter("/undo")
         keys.enter("/undo")
         keys.enter('/system ""')
         assert (keys.said("system"), keys.said("user")) == ([], ["Two\nlines"])

@@ -162,6 +162,11 @@ class _Commands:
     def _load(self, path: Path) -> None:
         if not path.exists():
             raise BadInput(f"{path} does not exist. Check the path.")
+        session = self._turns.conversation
+        if session.path and any(each["role"] != "system" for each in session.messages):
+            raise BadInput(
+                f"/load would replace the conversation in {session.path}. To do that, /clear first."
+            )
         loaded = Conversation(path, self._turns.reporter)
         self._turns.replace(lambda _: loaded.messages)
         if loaded.other_keys:

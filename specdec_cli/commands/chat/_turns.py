@@ -40,8 +40,8 @@ class Turns:
         self.last: Generation | None = None
         self.preferences = preferences
         self._system = preferences.request.system  # From --system, until /system replaces it.
-        # The messages before the last /clear or /load, and the turns that took their place.
-        self._replaced: tuple[list[Message], list[Message]] | None = None
+        # The messages before each /clear or /load, and the turns that took their place.
+        self._replaced: list[tuple[list[Message], list[Message]]] = []
         self._retries = 0
 
     def ask(self, text: str, cancel: Event) -> None:
@@ -60,8 +60,8 @@ class Turns:
 
     def undo(self) -> str:
         with self.conversation.editing() as messages:
-            if self._replaced and self._replaced[1] == list(dropwhile(_is_system, messages)):
-                messages[:], self._replaced = self._replaced[0], None
+            if self._replaced and self._replaced[-1][1] == list(dropwhile(_is_system, messages)):
+                messages[:], _ = self._replaced.pop()
                 return "The earlier conversation is back."
             del messages[_last_question(messages, "take back") :]
         return "Took back your last message and its answer."
@@ -73,7 +73,7 @@ class Turns:
         """Put other messages in the conversation's place. `undo` brings the old ones back."""
         with self.conversation.editing() as messages:
             if (new := change(messages)) != messages:
-                self._replaced = list(messages), list(dropwhile(_is_system, new))
+                self._replaced.append((list(messages), list(dropwhile(_is_system, new))))
                 messages[:] = new
 
     @property
