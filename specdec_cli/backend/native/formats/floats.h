@@ -11,7 +11,7 @@ struct F32 : Layout<16, 64> {
     Panel block;
     explicit F32(Panel panel) : block(panel) {}
 
-    void unpack(int index, Group& group) const {
+    void unpack(size_t index, Group& group) const {
         UNROLLED for (int i = 0; i < 8; i++) group.weights[i] = as_floats(block[8 * index + i]);
     }
 };
@@ -21,7 +21,7 @@ struct F16 : Layout<32, 64> {
     Panel block;
     explicit F16(Panel panel) : block(panel) {}
 
-    void unpack(int index, Group& group) const {
+    void unpack(size_t index, Group& group) const {
         UNROLLED for (int i = 0; i < 4; i++) {
             split_halves(block[4 * index + i], group.weights[2 * i], group.weights[2 * i + 1]);
         }
@@ -33,7 +33,7 @@ struct BF16 : Layout<32, 64> {
     Panel block;
     explicit BF16(Panel panel) : block(panel) {}
 
-    void unpack(int index, Group& group) const {
+    void unpack(size_t index, Group& group) const {
         UNROLLED for (int i = 0; i < 4; i++) {
             group.weights[2 * i] = as_floats(block[4 * index + i] << 16);
             group.weights[2 * i + 1] = as_floats(block[4 * index + i] & 0xFFFF0000u);

@@ -53,7 +53,7 @@ struct LongIndices {
         }
     }
 
-    uint32_t at(int lane, int word, int index) const {
+    uint32_t at(int lane, size_t word, int index) const {
         const Panel panel = {reinterpret_cast<const char*>(joined), nullptr};
         return panel.at<uint16_t>(lane, 2 * (word + index / 4) + index % 2, index / 2 % 2);
     }
@@ -65,7 +65,7 @@ struct IQ2_XXS : Layout<256, 66, 2> {
     OddScales scale;
     explicit IQ2_XXS(Panel panel) : block(panel), scale(panel, 0.125f) {}
 
-    void unpack(int index, Group& group) const {
+    void unpack(size_t index, Group& group) const {
         const Words signs = block[2 * index + 1];
         UNROLLED for (int i = 0; i < 4; i++) {
             const Words sizes =
@@ -82,7 +82,7 @@ struct IQ2_XS : Layout<256, 74, 2> {
     OddScales scale;
     explicit IQ2_XS(Panel panel) : block(panel), scale(panel, 0.125f) {}
 
-    void unpack(int index, Group& group) const {
+    void unpack(size_t index, Group& group) const {
         UNROLLED for (int i = 0; i < 4; i++) {
             const Words sizes = each_lane([&](int lane) {
                 return grids.iq2_xs[block.at<uint16_t>(lane, 2 * index, i) & 511];
@@ -103,7 +103,7 @@ struct IQ2_S : Layout<256, 82, 2> {
     LongIndices<8, 2> indices;
     explicit IQ2_S(Panel panel) : block(panel), scale(panel, 0.125f), indices(panel) {}
 
-    void unpack(int index, Group& group) const {
+    void unpack(size_t index, Group& group) const {
         const Words scales = block.byte(18, index);
         UNROLLED for (int i = 0; i < 4; i++) {
             const Words sizes =
@@ -122,7 +122,7 @@ struct IQ3_XXS : Layout<256, 98, 2> {
     OddScales scale;
     explicit IQ3_XXS(Panel panel) : block(panel), scale(panel, 0.5f) {}
 
-    void unpack(int index, Group& group) const {
+    void unpack(size_t index, Group& group) const {
         const Words signs = block[16 + index];
         const auto four = [&](int lane, int word) {
             return grids.iq3_xxs[block.at(lane, 2 * index, word)];
@@ -143,7 +143,7 @@ struct IQ3_S : Layout<256, 110, 2> {
     LongIndices<16, 1> indices;
     explicit IQ3_S(Panel panel) : block(panel), scale(panel, 1), indices(panel) {}
 
-    void unpack(int index, Group& group) const {
+    void unpack(size_t index, Group& group) const {
         const auto four = [&](int lane, int word) {
             return grids.iq3_s[indices.at(lane, 2 * index, word)];
         };

@@ -6,7 +6,12 @@
 namespace specdec {
 namespace {
 
-struct Q2_K : Layout<256, 84> {
+template <int... BYTES>
+struct KQuant : Layout<256, BYTES...> {
+    static constexpr bool SHIFTS_BY_GROUP = true;
+};
+
+struct Q2_K : KQuant<84> {
     using Group = ByteGroup<0, 2, true>;
     Panel block;
     Floats scale_factor, minimum_factor;
@@ -14,7 +19,7 @@ struct Q2_K : Layout<256, 84> {
         split_halves(block[20], scale_factor, minimum_factor);
     }
 
-    void unpack(int index, Group& group) const {
+    void unpack(size_t index, Group& group) const {
         UNROLLED for (int i = 0; i < 8; i++) {
             group.set(i, block[4 + index / 4 * 8 + i] >> (index % 4 * 2) & 0x03030303);
         }
@@ -26,19 +31,19 @@ struct Q2_K : Layout<256, 84> {
     }
 };
 
-struct Q3_K : Layout<256, 110, 2, 108> {
+struct Q3_K : KQuant<110, 2, 108> {
     using Group = ByteGroup<4, 2>;
     Panel block;
     Floats factor;
     explicit Q3_K(Panel panel) : block(panel), factor(load_halves(panel.scales)) {}
 
-    void unpack(int index, Group& group) const {
+    void unpack(size_t index, Group& group) const {
         UNROLLED for (int i = 0; i < 8; i++) {
             const Words low = block[8 + index / 4 * 8 + i] >> (index % 4 * 2) & 0x03030303;
             group.set(i, low | (block[i] >> index << 2 & 0x04040404));
         }
         // Sixteen scales of 6 bits: their low nibbles in two words, and the rest in a third.
-        const int shift = index % 2 * 16;
+        const size_t shift = index % 2 * 16;
         const Words low = block[24 + index / 2 % 2] >> (shift + index / 4 * 4) & 0x0F0F;
         const Words scales = low | (block[26] >> (shift + index / 2 * 2) << 4 & 0x3030);
         group.scales[0] = factor * to_floats((scales & 255) - 32);
@@ -59,21 +64,21 @@ struct SixBitScales {
         minimums[1] = (block[3] >> 4 & NIBBLES) | (block[2] >> 2 & 0x30303030);
     }
 
-    Floats scale(int index) const { return scale_factor * byte_of(scales, index); }
-    Floats minimum(int index) const { return minimum_factor * byte_of(minimums, index); }
+    Floats scale(size_t index) const { return scale_factor * byte_of(scales, index); }
+    Floats minimum(size_t index) const { return minimum_factor * byte_of(minimums, index); }
 
-    static Floats byte_of(const Words* words, int index) {
+    static Floats byte_of(const Words* words, size_t index) {
         return to_floats(words[index / 4] >> (index % 4 * 8) & 255);
     }
 };
 
-struct Q4_K : Layout<256, 144> {
+struct Q4_K : KQuant<144> {
     using Group = ByteGroup<0, 1, true>;
     Panel block;
     SixBitScales header;
     explicit Q4_K(Panel panel) : block(panel), header(panel) {}
 
-    void unpack(int index, Group& group) const {
+    void unpack(size_t index, Group& group) const {
         UNROLLED for (int i = 0; i < 8; i++) {
             group.set(i, block[4 + index / 2 * 8 + i] >> (index % 2 * 4) & NIBBLES);
         }
@@ -82,13 +87,13 @@ struct Q4_K : Layout<256, 144> {
     }
 };
 
-struct Q5_K : Layout<256, 176> {
+struct Q5_K : KQuant<176> {
     using Group = ByteGroup<16, 1, true>;  // Centred, so that its sums fit 16 bits.
     Panel block;
     SixBitScales header;
     explicit Q5_K(Panel panel) : block(panel), header(panel) {}
 
-    void unpack(int index, Group& group) const {
+    void unpack(size_t index, Group& group) const {
         UNROLLED for (int i = 0; i < 8; i++) {
             const Words low = block[12 + index / 2 * 8 + i] >> (index % 2 * 4) & NIBBLES;
             group.set(i, low | (block[4 + i] >> index << 4 & 0x10101010));
@@ -98,14 +103,14 @@ struct Q5_K : Layout<256, 176> {
     }
 };
 
-struct Q6_K : Layout<256, 210, 2, 208> {
+struct Q6_K : KQuant<210, 2, 208> {
     using Group = ByteGroup<32, 2>;
     Panel block;
     Floats factor;
     explicit Q6_K(Panel panel) : block(panel), factor(load_halves(panel.scales)) {}
 
-    void unpack(int index, Group& group) const {
-        const int half = index / 4, quarter = index % 4;
+    void unpack(size_t index, Group& group) const {
+        const size_t half = index / 4, quarter = index % 4;
         UNROLLED for (int i = 0; i < 8; i++) {
             const Words low = block[16 * half + quarter % 2 * 8 + i] >> (quarter / 2 * 4);
             const Words high = block[32 + 8 * half + i] >> (2 * quarter) << 4;

@@ -11,7 +11,7 @@ struct Q8_0 : Layout<32, 34, 2> {
     Panel block;
     explicit Q8_0(Panel panel) : block(panel) {}
 
-    void unpack(int, Group& group) const {
+    void unpack(size_t, Group& group) const {
         UNROLLED for (int i = 0; i < 8; i++) group.set(i, block[i] ^ 0x80808080u);
         group.scales[0] = load_halves(block.scales);
     }
@@ -22,7 +22,7 @@ struct Q4_0 : Layout<32, 18, 2> {
     Panel block;
     explicit Q4_0(Panel panel) : block(panel) {}
 
-    void unpack(int, Group& group) const {
+    void unpack(size_t, Group& group) const {
         UNROLLED for (int i = 0; i < 8; i++) group.set(i, block[i % 4] >> (i / 4 * 4) & NIBBLES);
         group.scales[0] = load_halves(block.scales);
     }
@@ -33,7 +33,7 @@ struct Q4_1 : Layout<32, 20> {
     Panel block;
     explicit Q4_1(Panel panel) : block(panel) {}
 
-    void unpack(int, Group& group) const {
+    void unpack(size_t, Group& group) const {
         UNROLLED for (int i = 0; i < 8; i++)
             group.set(i, block[1 + i % 4] >> (i / 4 * 4) & NIBBLES);
         Floats least;
@@ -69,7 +69,7 @@ struct Q5_0 : FiveBits<0, Layout<32, 22, 2>> {
     Panel block;
     explicit Q5_0(Panel panel) : block(panel) {}
 
-    void unpack(int, Group& group) const {
+    void unpack(size_t, Group& group) const {
         UNROLLED for (int i = 0; i < 8; i++) group.set(i, bytes(block, i));
         group.scales[0] = load_halves(block.scales);
     }
@@ -80,7 +80,7 @@ struct Q5_1 : FiveBits<1, Layout<32, 24>> {
     Panel block;
     explicit Q5_1(Panel panel) : block(panel) {}
 
-    void unpack(int, Group& group) const {
+    void unpack(size_t, Group& group) const {
         UNROLLED for (int i = 0; i < 8; i++) group.set(i, bytes(block, i));
         Floats least;
         split_halves(block[0], group.scales[0], least);

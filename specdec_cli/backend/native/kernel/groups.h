@@ -115,6 +115,8 @@ struct Layout {
     static constexpr int COLUMNS = BLOCK_COLUMNS, BYTES = BLOCK_BYTES;
     static constexpr int SCALE_BYTES = SCALE_SIZE, SCALE_AT = SCALE_PLACE;
     static constexpr int WORDS = (BYTES - SCALE_BYTES) / 4, WORDS_AT = SCALE_AT ? 0 : SCALE_BYTES;
+    // Whether shifts depend on the group, so that a copy of the code for each group saves many.
+    static constexpr bool SHIFTS_BY_GROUP = false;
     static Words arranged(int, Words bits) { return bits; }  // A chance to work once, at packing.
 };
 
@@ -122,16 +124,18 @@ struct Layout {
 struct Panel {
     const char* words;
     const char* scales;
-    Words operator[](int word) const { return load<Words>(words + word * sizeof(Words)); }
+    Words operator[](size_t word) const { return load<Words>(words + word * sizeof(Words)); }
     // One row's element `index` of an array that begins at `word`.
     template <class Value = uint8_t>
-    uint32_t at(int lane, int word, int index) const {
+    uint32_t at(int lane, size_t word, int index) const {
         constexpr int EACH = 4 / sizeof(Value);
         return load<Value>(words + (word + index / EACH) * sizeof(Words) + 4 * lane +
                            index % EACH * sizeof(Value));
     }
     // Starts with byte `index` of an array that begins at `word`. Later bytes may follow it.
-    Words byte(int word, int index) const { return (*this)[word + index / 4] >> (index % 4 * 8); }
+    Words byte(size_t word, size_t index) const {
+        return (*this)[word + index / 4] >> (index % 4 * 8);
+    }
 };
 
 constexpr uint32_t NIBBLES = 0x0F0F0F0F;

@@ -101,9 +101,27 @@ struct Kernel {
                 packed + PANELS * PANEL_BYTES + p * LANES * Format::SCALE_BYTES};
     }
 
+    static INLINED void prefetch_group(uintptr_t ahead) {
+        UNROLLED for (size_t line = 0; line < PACKED_BYTES / GROUPS; line += CACHE_LINE) {
+            prefetch(ahead + line);
+            prefetch(ahead + line - PREFETCH_AGAIN_BYTES);
+        }
+    }
+
+    static INLINED void add_group(const Format* formats, size_t group, const Input* inputs,
+                                  int tokens, Floats* totals) {
+        UNROLLED for (int first = 0; first < PANELS; first += Group::JOINT_PANELS) {
+            Group groups[Group::JOINT_PANELS];
+            UNROLLED for (int p = 0; p < Group::JOINT_PANELS; p++) {
+                formats[first + p].unpack(group, groups[p]);
+            }
+            in_tiles<Group::JOINT_TOKENS>(tokens, Application{groups, inputs, totals + first});
+        }
+    }
+
     // A single token has a copy of its own, in which unpacked weights never leave the registers.
     static void multiply(const Pass& pass) {
-        if constexpr (Group::JOINT_PANELS == PANELS) {
+        if constexpr (LANES > 1 && Group::JOINT_PANELS == PANELS) {
             if (pass.tokens == 1) return multiply_up_to<1>(pass);
         }
         multiply_up_to<MOST_TOKENS>(pass);
@@ -124,21 +142,15 @@ struct Kernel {
             if (!strip) pack_block(pass.rows, block, transposed);
             const char* packed = strip ? strip + block * PACKED_BYTES : transposed;
             const Format formats[PANELS] = {Format{panel(packed, 0)}, Format{panel(packed, 1)}};
-            _Pragma("GCC unroll 1") for (int group = 0; group < GROUPS; group++) {
-                UNROLLED for (size_t line = 0; line < PACKED_BYTES / GROUPS; line += CACHE_LINE) {
-                    prefetch(ahead + line);
-                    prefetch(ahead + line - PREFETCH_AGAIN_BYTES);
+            constexpr size_t COPIES = MOST == 1 && Format::SHIFTS_BY_GROUP ? GROUPS : 1;
+            _Pragma("GCC unroll 1") for (size_t group = 0; group < GROUPS; group += COPIES) {
+                UNROLLED for (size_t copy = 0; copy < COPIES; copy++) {
+                    // Or words that several groups share would be loaded once, and spilled.
+                    if (COPIES > 1) keep_in_memory(packed);
+                    prefetch_group(ahead);
+                    add_group(formats, group + copy, inputs, tokens, totals);
+                    ahead += PACKED_BYTES / GROUPS, inputs += tokens;
                 }
-                ahead += PACKED_BYTES / GROUPS;
-                UNROLLED for (int first = 0; first < PANELS; first += Group::JOINT_PANELS) {
-                    Group groups[Group::JOINT_PANELS];
-                    UNROLLED for (int p = 0; p < Group::JOINT_PANELS; p++) {
-                        formats[first + p].unpack(group, groups[p]);
-                    }
-                    in_tiles<Group::JOINT_TOKENS>(tokens,
-                                                  Application{groups, inputs, totals + first});
-                }
-                inputs += tokens;
             }
         }
         for (int t = 0; t < tokens; t++) {
