@@ -77,6 +77,16 @@ def test_an_instruction_set_that_the_processor_lacks_is_refused(model, monkeypat
         doctor(model, kernels="native")
 
 
+def test_the_formats_of_0_2_get_a_calibration_of_their_own(tmp_path, monkeypatch):
+    model = write_tiny_model(tmp_path / "m.gguf", quant="Q4_1")
+    assert doctor(model, kernels="native")["left_to_llama_cpp"] == []
+    monkeypatch.setenv("SPECDEC_FORMATS", "0.2")
+    assert doctor(model, kernels="native")["left_to_llama_cpp"] == ["MUL_MAT q4_1"]
+    monkeypatch.setenv("SPECDEC_FORMATS", "0.1")
+    with pytest.raises(BadInput, match=r"SPECDEC_FORMATS is 0\.1, but it can only be all or 0\.2"):
+        doctor(model, kernels="native")
+
+
 def test_a_covered_model_is_exact_at_every_width(model):
     found = doctor(model, kernels="native")
     assert (found["left_to_llama_cpp"], found["widths"]) == ([], list(range(1, 33)))

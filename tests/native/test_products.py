@@ -14,6 +14,18 @@ FORMATS = (
     *("Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "MXFP4"),
     *("IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S", "IQ4_NL", "IQ4_XS", *FLOATS),
 )
+COVERED_IN_0_2 = (
+    "Q8_0",
+    "Q4_0",
+    "Q5_0",
+    "Q4_K",
+    "Q5_K",
+    "Q6_K",
+    "IQ4_NL",
+    "IQ4_XS",
+    "MXFP4",
+    *FLOATS,
+)
 # Where a block keeps its floats, if not in its first two bytes.
 FACTORS = {
     **dict.fromkeys(("Q4_1", "Q5_1", "Q4_K", "Q5_K"), slice(4)),
@@ -166,6 +178,17 @@ def test_another_format_is_left_to_llama_cpp_and_named():
     with closing(NativeModel(0)) as model:
         assert (multiply(model, *problem) == multiply(None, *problem)).all()
         assert model.left_to_llama_cpp == ("MUL_MAT tq2_0",)
+
+
+@each_format
+def test_the_formats_that_0_2_left_to_llama_cpp_can_stay_there(monkeypatch, kind):
+    dice = np.random.default_rng(5)
+    problem = weights_in(kind, dice, 8, 256), kind, uneven(dice, 2, 256)
+    monkeypatch.setenv("SPECDEC_FORMATS", "0.2")
+    with closing(NativeModel(0)) as model:
+        found = multiply(model, *problem)
+        assert bool(model.left_to_llama_cpp) == (kind.name not in COVERED_IN_0_2)
+        assert kind.name in COVERED_IN_0_2 or (found == multiply(None, *problem)).all()
 
 
 def test_an_operation_that_may_mix_tokens_is_named():

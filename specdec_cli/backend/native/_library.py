@@ -17,6 +17,7 @@ from specdec_cli.backend.native import _build
 _COPY_SHARE_OF_FREE = 0.7
 _CACHED_BYTES = 16 << 20  # A smaller draft does not wait for memory, so fewer bits gain nothing.
 _VARIABLE = "SPECDEC_ISA"
+_FORMATS = "SPECDEC_FORMATS"
 _MATCHING = {"llama-cpp-python": "0.3.38", "ggml": "1.0.0"}
 _REINSTALL = f"Reinstall specdec with a C++ compiler at hand ({_build.COMPILER_ADVICE})"
 # As `Functions` in graph/ggml.h. The first is a C++ function.
@@ -34,7 +35,7 @@ _GGML_FUNCTIONS = (
 _SIGNATURES = {  # The result, then the arguments.
     "sources": (c_char_p,),
     "attach": (c_bool, c_void_p),
-    "open": (c_void_p, c_void_p, c_size_t, c_bool, c_bool),
+    "open": (c_void_p, c_void_p, c_size_t, c_bool, c_bool, c_bool),
     "close": (None, c_void_p),
     "use": (None, c_void_p, c_void_p),
     "open_lists": (c_void_p, c_void_p, c_void_p, c_void_p, c_size_t),
@@ -80,8 +81,17 @@ def instruction_set() -> str:
     raise BadInput(f"{_VARIABLE} is {asked}, but {cause}. Unset it, or use one of: {usable}.")
 
 
-def identity() -> tuple[str, str]:
-    return loaded().specdec_sources().decode(), instruction_set()
+def _formats() -> str:
+    """With "0.2", the formats that release 0.2 left to llama.cpp stay there, and keep its text."""
+    asked = os.environ.get(_FORMATS, "").strip().lower() or "all"
+    if asked not in ("all", "0.2"):
+        raise BadInput(f"{_FORMATS} is {asked}, but it can only be all or 0.2.")
+    return asked
+
+
+def identity() -> tuple[str, str, str]:
+    """All that a stored measurement or KV cache depends on in these kernels."""
+    return loaded().specdec_sources().decode(), instruction_set(), _formats()
 
 
 def only_reference() -> bool:
@@ -96,8 +106,8 @@ class NativeModel:
     """
 
     def __init__(self, copy_bytes: int, *, requantize: bool = False, trim: bool = False) -> None:
-        kernels = _kernels(instruction_set())
-        self._handle = loaded().specdec_open(kernels, copy_bytes, requantize, trim)
+        kernels, as_0_2 = _kernels(instruction_set()), _formats() == "0.2"
+        self._handle = loaded().specdec_open(kernels, copy_bytes, requantize, trim, as_0_2)
         self.trims = trim
         self.must_repack = copy_bytes > 0  # The first call does so.
 

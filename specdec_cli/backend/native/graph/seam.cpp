@@ -30,17 +30,27 @@ Role role_of(const std::string& name) {
     return listed ? Role::ROW_BY_ROW : Role::OTHER;
 }
 
+// Release 0.2 left these formats to llama.cpp, which rounds in another way.
+bool is_newer_than_0_2(Type type) {
+    constexpr Type NEWER[] = {Type::Q4_1,   Type::Q5_1,  Type::Q2_K,    Type::Q3_K, Type::IQ2_XXS,
+                              Type::IQ2_XS, Type::IQ2_S, Type::IQ3_XXS, Type::IQ3_S};
+    return std::count(std::begin(NEWER), std::end(NEWER), type);
+}
+
 class Model : public ggml::NodeHandler {
   public:
-    Model(const Kernels& kernels, size_t copy_bytes, bool requantize, bool trim)
-        : kernels_(kernels), trim_(trim), store_(kernels, copy_bytes, requantize) {}
+    Model(const Kernels& kernels, size_t copy_bytes, bool requantize, bool trim, bool as_0_2)
+        : kernels_(kernels),
+          trim_(trim),
+          as_0_2_(as_0_2),
+          store_(kernels, copy_bytes, requantize) {}
 
     bool work_size(int threads, const ggml::Tensor* node, size_t& bytes) override {
         if (!(node->flags & ggml::FLAG_COMPUTE) || !node->ne[1] || !node->ne[2]) return false;
         const Role role = learn_role(*node);
         if (trim_ && role == Role::LOOKUP) head_.see_lookup(*node);
         if (trim_ && role == Role::ROPE) head_.see_rope(*node);
-        if (role == Role::PRODUCT && covers_product(kernels_, *node)) {
+        if (role == Role::PRODUCT && takes_product(*node)) {
             if (trim_) head_.see_product(*node);
             bytes = plan_product(store_, *node, threads);
             return true;
@@ -58,7 +68,7 @@ class Model : public ggml::NodeHandler {
     bool compute_forward(ggml::Thread* thread, ggml::Tensor* node) override {
         const auto op = static_cast<size_t>(node->op);
         const Role role = op < roles_.size() ? roles_[op] : Role::OTHER;
-        if (role == Role::PRODUCT && covers_product(kernels_, *node)) {
+        if (role == Role::PRODUCT && takes_product(*node)) {
             compute_product(store_, head_, *node, *thread, queue_);
             return true;
         }
@@ -79,6 +89,10 @@ class Model : public ggml::NodeHandler {
     size_t copied_bytes() const { return store_.used_bytes(); }
 
   private:
+    bool takes_product(const ggml::Tensor& node) const {
+        return covers_product(kernels_, node) && !(as_0_2_ && is_newer_than_0_2(node.src[0]->type));
+    }
+
     Role learn_role(const ggml::Tensor& node) {
         const auto op = static_cast<size_t>(node.op);
         if (op >= roles_.size()) roles_.resize(op + 1, Role::UNSEEN);
@@ -93,7 +107,7 @@ class Model : public ggml::NodeHandler {
     }
 
     const Kernels& kernels_;
-    const bool trim_;
+    const bool trim_, as_0_2_;
     WeightStore store_;
     TrimmedHead head_;
     CellLists* lists_ = nullptr;
@@ -126,9 +140,10 @@ EXPORTED bool specdec_attach(const ggml::Functions* functions) {
     return true;
 }
 
-// The last two change the logits, so they are for drafts.
-EXPORTED void* specdec_open(const void* kernels, size_t copy_bytes, bool requantize, bool trim) {
-    return new Model(*static_cast<const Kernels*>(kernels), copy_bytes, requantize, trim);
+// `requantize` and `trim` change the logits, so they are for drafts.
+EXPORTED void* specdec_open(const void* kernels, size_t copy_bytes, bool requantize, bool trim,
+                            bool as_0_2) {
+    return new Model(*static_cast<const Kernels*>(kernels), copy_bytes, requantize, trim, as_0_2);
 }
 
 EXPORTED void specdec_close(void* model) { delete static_cast<Model*>(model); }
