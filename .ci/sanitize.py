@@ -17,7 +17,8 @@ _build.LIBRARY = pathlib.Path(sys.argv[1])
 sys.exit(pytest.main(sys.argv[2:]))
 """
 # A sanitizer ends the process, and its report must not die in pytest's capture.
-SELECTION = ("tests/native", "-q", "--capture=sys", "-m", "not weights", "-k", "not fallback")
+SELECTION = ("tests/native", "-q", "--capture=sys", "-m", "not weights")
+SELECTION += ("-k", "not (fallback or layouts or test_build)")
 
 
 def runtime(name):

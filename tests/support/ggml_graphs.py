@@ -61,7 +61,7 @@ class Graph(ExitStack):
     def __init__(self):
         super().__init__()
         _library.load()
-        self._context = ggml("ggml_init", c_void_p, _Arena)(_Arena(1 << 20, None, True))
+        self._context = ggml("ggml_init", c_void_p, _Arena)(_Arena(1 << 22, None, True))
         self.callback(ggml("ggml_free", None, c_void_p), self._context)
         self._arrays = []
 
