@@ -20,7 +20,7 @@ class Prefill:
         runner: Runner,
         cache: KVCache,
         prompt: Sequence[int],
-        at_checkpoint: Callable[[], None] | None = None,
+        at_checkpoint: Callable[[], None] = lambda: None,
     ) -> None:
         self.prompt = list(prompt)
         self._runner, self._cache, self._at_checkpoint = runner, cache, at_checkpoint
@@ -59,7 +59,7 @@ class Prefill:
             cache.chunked = end
         if end in self._checkpoints or not self.left:
             cache.snapshots.take(end, lasting=True)
-        if end in self._checkpoints and self._at_checkpoint:
+        if end in self._checkpoints:
             self._at_checkpoint()
         if not self.left:
             seconds = time.perf_counter() - self._began

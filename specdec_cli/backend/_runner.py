@@ -33,7 +33,8 @@ class Runner:
         self.consumer: HiddenStateConsumer | None = None
         self.evict: Callable[[], bool] = lambda: False  # Empties an idle cache, if there is one.
         self.usual_sharing = 1.0  # How many sequences were in its recent passes.
-        self._most_cells = limit * context.slots
+        # In a shared context, each sequence's guesses are given room before they are made.
+        self._most_cells = limit if context.slots == 1 else (limit + context.widest) * context.slots
         self._queued: dict[KVCache, Call] = {}
         self._recalled: list[int] | None = None
 
@@ -74,31 +75,27 @@ class Runner:
                     call.outcome = error
                     call.cache.roll_back(len(call.cache.tokens))  # Half of it may be written.
 
-    def reserve(self, length: int) -> None:
-        """Make the context large enough for one sequence of `length` tokens."""
-        if length <= self.context.size:
+    def reserve(self, cells: int, most: int = 2**31) -> None:
+        """Grow the context to so many cells, and some to spare if they are within `most`."""
+        if cells <= self.context.size:
             return
-        size = max(length, min(int(_GROWTH * self.context.size), self._most_cells))
+        size = max(cells, min(int(_GROWTH * self.context.size), self._most_cells, most))
         if self.context.slots == 1:
             self.caches[0].move_to_larger_context(size)
         else:
             self.context.resize_keeping_all(size)
 
-    def make_room(self, cells: int, most_cells: Callable[[], int] | None = None) -> bool:
-        """Free so many cells of a shared context, or grow it. False if that passes `most_cells`."""
+    def evict_for(self, cells: int) -> int:
+        """Empty idle caches until so many more cells fit. Return the size that is then needed."""
         context = self.context
-        while context.slots > 1 and (needed := context.used_cells + cells) > context.size:
-            if self.evict():
-                continue
-            if most_cells and max(needed, _GROWTH * context.size) > most_cells():
-                return False
-            self.reserve(needed)
-        return True
+        while context.used_cells + cells > context.size and self.evict():
+            pass
+        return context.used_cells + cells
 
     def restore(self, cache: KVCache, saved: SavedState) -> bool:
         cache.reset()
-        self.reserve(len(saved.tokens))
-        self.make_room(len(saved.tokens))
+        cells = len(saved.tokens)
+        self.reserve(cells if self.context.slots == 1 else self.evict_for(cells))
         return cache.restore(saved)
 
     def _batches(self, calls: list[Call]) -> Iterator[list[Call]]:
@@ -120,7 +117,7 @@ class Runner:
             (call,) = batch
             results = [context.decode(call.tokens, len(call.cache.tokens), call.rows)]
         else:
-            self.make_room(sum(len(call.tokens) for call in batch))
+            self.reserve(self.evict_for(sum(len(call.tokens) for call in batch)))
             results = context.forward(
                 [Span(c.cache.slot, c.tokens, len(c.cache.tokens), c.rows) for c in batch]
             )

@@ -39,6 +39,7 @@ class Contexts:
         with ExitStack() as self._stack:
             slots, self.batching = self._open_target(target, parallel, heads=bool(models.heads))
             self.target = Slots(slots, None if isolated else PrefixCache())
+            self._connect_to_disk(self.target, target)
             self.costs = with_rollback(
                 target.calibration.costs, slots[0].context, slots[0].sizes.all
             )
@@ -46,6 +47,7 @@ class Contexts:
                 try:
                     if name in models.drafts:
                         self.drafts[name] = Slots(self._open_draft(loaded, len(slots)))
+                        self._connect_to_disk(self.drafts[name], loaded)
                     else:
                         head = closing(open_head(loaded.weights, slots[0]))
                         self.heads[name] = self._stack.enter_context(head)
@@ -75,7 +77,7 @@ class Contexts:
         answer = min(request.max_tokens, USUAL_ANSWER)
         slot.reserve(min(len(prompt) + answer, self._files.context_limit))
         if reuse and (disk := self.disk.get(slot)):
-            disk.fetch(prompt)
+            disk.fetch(slot, prompt)
         if not self._head_joins_prefill(slot, submission):
             self._runner.feed(None)
         new = self.start_prefill(submission, prompt).left
@@ -86,8 +88,7 @@ class Contexts:
     def start_prefill(self, submission: Submission, tokens: list[int]) -> Prefill:
         slot = submission.slot
         assert slot
-        disk = self.disk.get(slot)
-        submission.prefill = Prefill(slot.runner, slot.cache, tokens, disk.store if disk else None)
+        submission.prefill = Prefill(slot.runner, slot.cache, tokens, lambda: self._store(slot))
         return submission.prefill
 
     def end_prefill(self, submission: Submission) -> None:
@@ -100,8 +101,8 @@ class Contexts:
         if submission.slot:
             submission.slot.cache.drop_guesses(submission.tokens[:-1])
         for model in (submission.slot, submission.draft):
-            if model in self.disk:
-                self.disk[model].store()
+            if model:
+                self._store(model)
 
     def discard(self, submission: Submission) -> None:
         """A failure may have struck between a call and its bookkeeping."""
@@ -145,6 +146,10 @@ class Contexts:
         for head in self.heads.values():
             head.reset()
 
+    def _store(self, model: LlamaModel) -> None:
+        if disk := self.disk.get(model):
+            disk.store(model)
+
     def _head_for(self, request: Request) -> Head | None:
         return self.heads.get(request.draft) if request.speculates else None
 
@@ -182,7 +187,9 @@ class Contexts:
     def _open(self, loaded: Loaded, slots: int, *, is_target: bool) -> list[LlamaModel]:
         size = self._size if is_target else min(self._size, _FIRST_DRAFT_CELLS)
         # A draft takes back several calls at once, which only a copy of its state allows.
-        models = open_models(loaded, self._files, size, slots, self._stack, undoes=is_target)
+        return open_models(loaded, self._files, size, slots, self._stack, undoes=is_target)
+
+    def _connect_to_disk(self, slots: Slots, loaded: Loaded) -> None:
         if self._files.options.cache and not self._isolated:
-            self.disk |= {model: DiskCache(model, loaded, self._files) for model in models}
-        return models
+            disk = DiskCache(slots.models[0], loaded, self._files)
+            self.disk |= dict.fromkeys(slots.models, disk)

@@ -14,8 +14,9 @@ from specdec_cli.models.gguf._shards import shard_names
 
 
 class DiskCache:
+    """It serves `model` and all that were opened like it."""
+
     def __init__(self, model: LlamaModel, loaded: Loaded, files: ModelFiles) -> None:
-        self._model = model
         self._name = loaded.weights.file.name
         self._reporter = files.reporter
         # A shared context saves cells out of order, and only a shared context sorts them.
@@ -25,20 +26,20 @@ class DiskCache:
         if not model.cache.portable:
             self._give_up("on these kernels, its sliding window would come back with other bits")
 
-    def fetch(self, prompt: Sequence[int]) -> None:
-        if not self._model.cache.portable:
+    def fetch(self, model: LlamaModel, prompt: Sequence[int]) -> None:
+        if not model.cache.portable:
             return
-        held = self._model.reusable(prompt)
+        held = model.reusable(prompt)
         if saved := self._store.find(prompt, more_than=held and held + tokens_to_move(len(prompt))):
-            self._model.runner.restore(self._model.cache, saved)
+            model.runner.restore(model.cache, saved)
 
-    def store(self) -> None:
-        tokens = self._model.cache.lasting
+    def store(self, model: LlamaModel) -> None:
+        tokens = model.cache.lasting
         # The last token of a prompt is always read, so ask about one more.
         worthwhile = self._store.covers([*tokens, 0]) + tokens_to_move(len(tokens))
         if not self._writes or len(tokens) < worthwhile:
             return
-        saved = self._model.cache.export()
+        saved = model.cache.export()
         if not saved.trimmable and saved.tokens != tokens:
             return
         try:

@@ -12,7 +12,7 @@ _SHARE_OF_MEMORY = 1 / 8
 _SHARE_OF_FREE_MEMORY = 1 / 2
 _MOST_CONVERSATIONS = 16
 # A copy of the whole state is made only to save this many tokens, and this share of them.
-_FEWEST_TOKENS = 64
+FEWEST_TOKENS = 64
 _WORTHWHILE_SHARE = 1 / 4
 
 
@@ -72,4 +72,4 @@ class PrefixCache:
 
 def is_worth_keeping(length: int, known: int) -> bool:
     """Whether a text of `length` tokens adds enough to its first `known` ones."""
-    return length - known >= max(_FEWEST_TOKENS, _WORTHWHILE_SHARE * length)
+    return length - known >= max(FEWEST_TOKENS, _WORTHWHILE_SHARE * length)

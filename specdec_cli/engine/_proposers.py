@@ -85,7 +85,7 @@ class Proposers:
         seen = excerpt.of(own) if excerpt else own
         model.reserve(min(room, excerpt.longest if excerpt else file.trained_context))
         if request.accept == "exact" and (disk := self._disk.get(model)):
-            disk.fetch(seen)
+            disk.fetch(model, seen)
         runner = DraftRunner(model, curve, excerpt, seen[: model.reusable(seen)])
         if translator:
             text = DraftText(translator.draft, own)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 
+from specdec_cli._errors import EnvironmentFailure
 from specdec_cli.backend._context import CHUNK
 from specdec_cli.backend._prefill import Prefill
 from specdec_cli.backend._runner import Runner
@@ -12,6 +13,7 @@ from specdec_cli.engine._submission import Submission
 # Prompt tokens in a shared context's pass: few while answers are written, since those wait for it.
 _PIECE_BESIDE_ANSWERS = 64
 _PIECE = 256
+_SHARE_FOR_OLDEST = 1 / 4  # Of those tokens, so that short prompts cannot starve a long one.
 _HEADROOM = 128  # Cells that a request must be able to grow by when it starts.
 _WORTH_WAITING = 32  # Tokens that another request is about to prefill.
 
@@ -25,6 +27,7 @@ class Scheduler:
         self.waiting: deque[Submission] = deque()
         self.running: list[Submission] = []
         self._runner, self._context, self._most_cells = runner, runner.context, most_cells
+        self._full = False  # One was preempted and none has left since, so none may join.
 
     def admit(self) -> Submission | None:
         """The next request, if it can start now."""
@@ -38,24 +41,38 @@ class Scheduler:
         for line in (self.running, self.waiting):
             if submission in line:
                 line.remove(submission)
+                self._full = False
                 return True
         return False
 
     def pick(self) -> tuple[list[Submission], Pieces]:
-        """A round for each answer, and pieces of prompts, the shortest first."""
+        """A round for each answer, and pieces of prompts. Those that do not fit must wait."""
         while True:
             decoding = [each for each in self.running if not each.prefill]
             pieces = self._pieces(len(decoding))
             rows = (
                 sum(tokens for _, tokens in pieces.values()) + len(decoding) * self._context.widest
             )
-            if len(self.running) < 2 or self._runner.make_room(rows, self._most_cells):
+            if len(self.running) < 2 or self._make_room(rows):
                 return decoding, pieces
             self._preempt(self.running[-1])
 
+    def _make_room(self, cells: int) -> bool:
+        """Free so many cells, or grow the cache by them. False if memory does not allow that."""
+        try:
+            if (needed := self._runner.evict_for(cells)) > self._context.size:
+                if needed > (most := self._most_cells()):
+                    return False
+                self._runner.reserve(needed, most)
+        except (EnvironmentFailure, MemoryError):
+            return False
+        return True
+
     def _may_join(self, submission: Submission) -> bool:
         together = [*self.running, submission]
-        if len(together) > self._context.slots or any(each.runs_alone for each in together):
+        if self._full or len(together) > self._context.slots:
+            return False
+        if any(each.runs_alone for each in together):
             return False
         cells = _cells_for(together)
         return cells <= self._context.size or cells <= self._most_cells()
@@ -70,13 +87,7 @@ class Scheduler:
                 submission.slot.borrow(prefill.prompt)
             if not (submission.reuse and any(_repeats(prefill, each) for each in ready.values())):
                 ready[submission] = prefill
-        room = _PIECE_BESIDE_ANSWERS if answers else _PIECE
-        pieces: Pieces = {}
-        for submission, prefill in sorted(ready.items(), key=lambda item: item[1].left):
-            if room > 0:
-                pieces[submission] = prefill, min(prefill.left, room)
-                room -= prefill.left
-        return pieces
+        return _share_out(_PIECE_BESIDE_ANSWERS if answers else _PIECE, ready) if ready else {}
 
     def _preempt(self, submission: Submission) -> None:
         """It keeps its slot and its tokens, and prefills them again when there is room."""
@@ -85,6 +96,16 @@ class Scheduler:
         submission.prefill = None
         self.running.remove(submission)
         self.waiting.appendleft(submission)
+        self._full = True
+
+
+def _share_out(room: int, prefills: dict[Submission, Prefill]) -> Pieces:
+    """The oldest prefill gets its share of `room` tokens, and the rest goes to the shortest."""
+    tokens, oldest = dict.fromkeys(prefills, 0), next(iter(prefills))
+    tokens[oldest] = min(prefills[oldest].left, int(_SHARE_FOR_OLDEST * room))
+    for each in sorted(prefills, key=lambda each: prefills[each].left):
+        tokens[each] = min(prefills[each].left, tokens[each] + room - sum(tokens.values()))
+    return {each: (prefills[each], count) for each, count in tokens.items() if count}
 
 
 def _repeats(prefill: Prefill, other: Prefill) -> bool:

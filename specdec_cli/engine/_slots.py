@@ -11,7 +11,7 @@ from specdec_cli.backend._saved import shared_length
 from specdec_cli.backend.native._library import Unavailable
 from specdec_cli.engine._files import ModelFiles
 from specdec_cli.engine._models import Loaded
-from specdec_cli.engine._prefix_cache import PrefixCache, is_worth_keeping
+from specdec_cli.engine._prefix_cache import FEWEST_TOKENS, PrefixCache, is_worth_keeping
 
 _THOUGHT_OPENING = 4  # Tokens at a prompt's end.
 
@@ -69,7 +69,11 @@ def _continued_tokens(model: LlamaModel, prompt: Sequence[int]) -> int:
     shared = shared_length(held, prompt)
     # A next turn may leave out the thoughts of the answer, and no one will ask for those again.
     is_next_turn = last and shared >= len(last.prompt) - _THOUGHT_OPENING
-    return shared if is_next_turn or not is_worth_keeping(len(held), shared) else 0
+    if model.context.slots > 1:  # Any other slot can borrow those tokens, which costs nothing.
+        loses_much = len(held) - shared >= FEWEST_TOKENS
+    else:
+        loses_much = is_worth_keeping(len(held), shared)
+    return shared if is_next_turn or not loses_much else 0
 
 
 def open_models(

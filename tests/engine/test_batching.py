@@ -7,7 +7,7 @@ from threading import Event
 import numpy as np
 import pytest
 
-from specdec_cli._errors import BadInput, Cancelled
+from specdec_cli._errors import BadInput, Cancelled, EnvironmentFailure
 from specdec_cli._reporter import SilentReporter
 from specdec_cli.backend._context import CHUNK, Context
 from specdec_cli.config._settings import Settings
@@ -125,6 +125,44 @@ def test_a_request_that_outgrows_memory_waits_and_loses_nothing(tmp_path, monkey
             assert np.array_equal(each.logits, alone(each))
 
 
+@pytest.mark.parametrize(("most_cells", "prefills"), [(715, 3), (0, 4)])
+def test_no_prefill_starts_without_room(tmp_path, monkeypatch, calls, most_cells, prefills):
+    """Equal answers look as if they shared their cells, but each has computed its own."""
+    monkeypatch.setattr(Contexts, "most_cells", lambda self: most_cells)
+    monkeypatch.setattr("specdec_cli.engine._contexts.USUAL_ANSWER", 1)
+    monkeypatch.setattr("specdec_cli.engine._scheduler._HEADROOM", 40)
+    with engines(tmp_path, draft_tokens=0, max_tokens=170) as (engine, ask, _):
+        calls.clear()
+        drain(engine, [ask(text(seed, 30)) for seed in (0, 0, 1)])
+        starts = [span for _, spans in calls for span in spans if span.position == 0]
+        assert len(starts) == prefills
+        assert engine.target.context.size == (most_cells or engine.target.context.size)
+
+
+@pytest.mark.parametrize("error", [EnvironmentFailure("no memory"), MemoryError()])
+def test_when_the_cache_cannot_grow_requests_take_turns(tmp_path, monkeypatch, error):
+    def resize(context, size):
+        raise error
+
+    monkeypatch.setattr("specdec_cli.engine._contexts.USUAL_ANSWER", 1)
+    with engines(tmp_path, draft_tokens=0, max_tokens=30) as (engine, ask, alone):
+        asked = [ask(text(seed, 200)) for seed in range(3)]
+        monkeypatch.setattr(Context, "resize", resize)
+        drain(engine, asked)
+        assert all(np.array_equal(each.logits, alone(each)) for each in asked)
+
+
+def test_answers_that_reach_the_context_limit_together_move_the_cache_once(tmp_path, monkeypatch):
+    sizes, resize = [], Context.resize
+    monkeypatch.setattr(
+        Context, "resize", lambda self, size: sizes.append(size) or resize(self, size)
+    )
+    with engines(tmp_path, ctx=300, parallel=2, draft_tokens=0) as (engine, ask, _):
+        outcomes, _ = drain(engine, [ask(text(seed, 260), draft="none") for seed in range(2)])
+        assert [len(Statistics.of(own).tokens) for own in outcomes] == [40, 40]
+        assert len(sizes) == 1
+
+
 @pytest.mark.parametrize("draft", ["llama", "recurrent"])
 def test_drafts_share_their_calls_where_they_can(tmp_path, calls, draft):
     with engines(tmp_path, draft_architecture=draft, max_tokens=20, draft_tokens=2) as opened:
@@ -158,6 +196,15 @@ def test_a_long_prompt_holds_up_neither_an_answer_nor_a_short_prompt(tmp_path):
         engine.submit(short)
         passes = [[each for each, _ in engine.step()] for _ in range(4)]
         assert passes == [[answer, short]] * 3 + [[answer]]
+
+
+def test_a_stream_of_short_prompts_does_not_starve_a_long_one(tmp_path):
+    with engines(tmp_path, max_tokens=1, draft_tokens=0) as (engine, ask, _):
+        engine.submit(long := ask(text(0, 300)))
+        for seed in range(1, 7):
+            engine.submit(ask(text(seed, 256)))
+            engine.step()
+        assert long.logits
 
 
 def test_a_failure_takes_no_other_request_with_it(tmp_path, monkeypatch):
@@ -218,6 +265,13 @@ def test_conversations_stay_cached_while_others_take_their_slots(tmp_path, archi
             assert np.array_equal(turn.logits, alone(turn))
 
 
+def test_conversations_that_share_a_long_start_do_not_overwrite_each_other(tmp_path):
+    with engines(tmp_path, max_tokens=1) as (engine, ask, _):
+        prompts = [text(0, 400) + [seed] * 100 for seed in (1, 2)] * 2
+        cached = [next(engine.run(ask(prompt))).cached_tokens for prompt in prompts]
+        assert cached == [0, 400, 499, 499]
+
+
 def test_the_least_recently_used_conversation_goes_first(tmp_path, monkeypatch):
     monkeypatch.setattr("specdec_cli.engine._prefix_cache._MOST_CONVERSATIONS", 2)
     with engines(tmp_path, max_tokens=1, parallel=1) as (engine, ask, _):
@@ -240,3 +294,10 @@ def test_what_a_batch_stored_on_disk_gives_no_other_engine_other_bits(tmp_path):
                 first, *_ = later.run(turn)
             assert np.array_equal(turn.logits, alone(turn))
             assert parallel == 1 or first.cached_tokens == len(conversation) - 1
+
+
+def test_a_disk_cache_that_is_too_small_says_so_once(tmp_path):
+    values = {"max_tokens": 1, "cache": True, "cache_size": 1e-9}
+    with engines(tmp_path, **values) as (engine, ask, _):
+        drain(engine, [ask(text(seed, 50), draft="none") for seed in range(3)])
+        assert sum("--cache-size" in each for each in engine.files.reporter.notices) == 1
