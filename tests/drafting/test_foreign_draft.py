@@ -139,6 +139,18 @@ def test_a_doubtful_word_takes_no_step_of_lookahead():
     assert draft.calls == stats.total.drafted
 
 
+def test_a_guess_that_takes_several_steps_is_priced_so_and_a_doubtful_one_is_not_finished():
+    def steps(margin):
+        writer = Knowing("gemma-4", TEXTS["chinese"])
+        runner = DraftRunner(Knowing("gpt-2", TEXTS["chinese"], margin), curve_of(lambda width: 1))
+        proposer = proposer_for(runner, "gemma-4", "gpt-2")
+        run(writer, PROMPT, FixedLength(FusedDrafter(proposer, None), 1), RULE, 20)
+        return proposer.price([])[0] / runner.curve.seconds(1, 0)
+
+    assert steps(margin=30) > 2.5
+    assert steps(margin=8.9) < 1.2
+
+
 def test_the_work_of_a_round_does_not_grow_with_the_answer(monkeypatch):
     tokenizer, sizes = vocabulary("starcoder")[0], []
     encode, score = tokenizer.encode, Knowing.score

@@ -23,8 +23,9 @@ _UNUSUAL_SPELLING = 0.01  # How often the target writes two tokens where it has 
 _LONGEST_GUESS = 48  # Bytes.
 _WORD = re.compile(rb" ?[A-Za-z]+")
 _FOLLOWED_UP = 0.8  # The policy asks for more after guesses that are this certain.
-_LOOKAHEAD_STEPS = 0.1  # For each guess, on average.
-_PRIOR_TOKENS = 8
+_DOUBTFUL = 0.4
+_USUAL_STEPS = 1.2  # For each guess that takes any.
+_STEPS_MEMORY = 0.8
 
 
 class _Candidate(NamedTuple):
@@ -44,7 +45,7 @@ class ForeignDraft:
     ) -> None:
         """`text` holds the draft's own prompt. The target's prompt has `start` tokens."""
         self._runner, self._rule, self._target, self._text = runner, rule, target, text
-        self._draft, self._start = text.spellings, start
+        self._draft = text.spellings
         self._tokens: Sequence[int] = ()
         self._length = start  # How many of the target's tokens are final.
         self._made: list[int] = []  # The guesses after those that the text holds.
@@ -52,6 +53,7 @@ class ForeignDraft:
         self._proposal: Proposal | None = None  # For what follows `_made`.
         self._chances: list[tuple[int, float]] = []  # Of each choice, by the offset it decides.
         self._called = False  # In this round.
+        self._steps = _USUAL_STEPS  # How many calls a guess has taken of late.
         self._projected = np.full(len(target.of), _ABSENT, np.float32)
 
     def prefill(self, prompt: Sequence[int]) -> None:
@@ -72,25 +74,26 @@ class ForeignDraft:
 
     def price(self, tokens: Sequence[int]) -> tuple[float, float]:
         """A guess takes several steps in a text for which the draft has only short tokens."""
-        own = self._final_tokens()
-        step, catching_up = self._runner.price(own)
-        written = len(own) - self._text.prompt_length + _PRIOR_TOKENS
-        steps = max(written / (self._length - self._start + _PRIOR_TOKENS), 1.0)
-        return step * (steps + _LOOKAHEAD_STEPS), catching_up
+        step, catching_up = self._runner.price(self._final_tokens())
+        return step * self._steps, catching_up
 
     def forget_timings(self) -> None:
         self._runner.curve.forget()
+        self._steps = _USUAL_STEPS
 
     def propose(
         self, tokens: Sequence[int], made: Sequence[int], likely: Sequence[int]
     ) -> Pausing[Proposal]:
-        text, self._called = self._text, True
+        text, steps, self._called = self._text, 0, True
         while (proposal := self._from_known_rows(made)) is None:
             hint, written = self._target.join(likely), text.since(self._known)
             ahead = self._draft.split(hint[len(written) :]) if hint.startswith(written) else []
             final = self._final_tokens()
             count = len(text.tokens) + len(ahead) - text.settled + 1
             yield from self._runner.score(final, [*text.tokens[len(final) :], *ahead], count)
+            steps += 1
+        if steps:
+            self._steps += (1 - _STEPS_MEMORY) * (steps - self._steps)
         return proposal
 
     def _final_tokens(self) -> list[int]:
@@ -134,9 +137,14 @@ class ForeignDraft:
         return not too_long and self._target.may_grow(written, self._last_tokens())
 
     def _spares_lookahead(self, written: bytes) -> bool:
-        """A word seldom goes on, so a step to find out pays only if the next guess needs it too."""
+        """Whether to guess without another step, which would show if the token goes on.
+
+        A word seldom does, so there the step pays only if the next guess needs it too. And a guess
+        that is already doubtful is not worth finishing.
+        """
         is_word = written in self._target.token_of and _WORD.fullmatch(written)
-        return bool(is_word) and math.prod(chance for _, chance in self._chances) < _FOLLOWED_UP
+        certainty = math.prod(chance for _, chance in self._chances)
+        return bool(written) and certainty < (_FOLLOWED_UP if is_word else _DOUBTFUL)
 
     def _lengthen_last_token(self, row: Logits) -> None:
         """The known text may end within one of the draft's tokens. The draft says if it does."""
