@@ -18,6 +18,7 @@ GERMAN = "# Einrichtung\n\nStarte dies:\n\n```sh\nmake\n```\n\nDann:\n\n```\nmak
 BLOCK, NEW_BLOCK = "```sh\nmkae\n```", "```sh\nmake\n```"
 PROSE = "Build it first.\nIt takes a minute."
 SHORTER_PAGE = NEW_PAGE.partition("\n\nThen")[0]
+SNIPPET, BEFORE = "Write:\n```python\ng(x)\n```\nIn full:", f"Before:\n```\n{CODE}\n```"
 PREFACE, USAGE = "Here is the file:", "Use it so:\n```\ng(1)\n```"
 
 
@@ -29,6 +30,11 @@ PREFACE, USAGE = "Here is the file:", "Use it so:\n```\ng(1)\n```"
         (CODE, "~~~\n{}\n~~~", NEW_CODE, ""),
         (CODE, PREFACE + "\n\n```\n{}\n```", NEW_CODE, PREFACE),
         (CODE, "```\n{}\n```\n" + USAGE, NEW_CODE, USAGE),
+        (CODE, SNIPPET + "\n```python\n{}\n```", NEW_CODE, SNIPPET),
+        (CODE, BEFORE + "\n```\n{}\n```", NEW_CODE, BEFORE),
+        (CODE, SNIPPET + "\n```\n{}\n```", CODE, SNIPPET),
+        (CODE, "```\n{}\n```\n" + BEFORE, NEW_CODE, BEFORE),
+        (CODE, "```\n{}\n```\n" + USAGE, CODE, USAGE),
         (PAGE, "{}", NEW_PAGE, ""),
         (PAGE, "{}", GERMAN, ""),
         (PAGE, "{}", NEW_PAGE + "\n\n```\nmake install\n```", ""),

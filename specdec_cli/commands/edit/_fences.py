@@ -9,6 +9,8 @@ from specdec_cli._errors import CheckFailed
 
 _FENCE = re.compile(r"(?P<mark>`{3,}|~{3,})(?P<info>[^`]*)")
 _MARKDOWN = ("md", "markdown")
+_ALIKE = 0.5  # Above this share of common words, two texts are versions of one file.
+Block = tuple[int, int]  # The lines of its two fences.
 Fences = dict[int, re.Match[str]]  # By line.
 
 
@@ -44,10 +46,26 @@ def file_in(answer: str, original: str) -> Rewritten:
     end = ends[-1]
     if fences[start]["info"] not in _MARKDOWN:  # A later block may be an example of the file's use.
         end = max(reversed(ends), key=lambda end: _likeness(lines[start + 1 : end], old))
+        if not own and (block := _among_several_blocks(lines, old)):
+            start, end = block
     if own and len(_fences(lines[end + 1 :])) % 2:
         raise CheckFailed("The answer's code fences do not pair up, so the file's end is unclear.")
     remarks = "\n".join([*lines[:start], *lines[end + 1 :]]).strip()
     return Rewritten("\n".join(lines[start + 1 : end]), remarks)
+
+
+def _among_several_blocks(lines: list[str], old: list[str]) -> Block | None:
+    """The new file may follow a block with only the changed lines, or with the old file."""
+
+    def likeness(block: Block) -> float:
+        inside = lines[block[0] + 1 : block[1]]
+        return _ALIKE if inside == old else _likeness(inside, old)
+
+    fences = list(_fences(lines))
+    blocks = list(zip(fences[::2], fences[1::2], strict=False))
+    if any(likeness(block) >= _ALIKE for block in blocks[1:]):
+        return max(blocks, key=likeness)
+    return None
 
 
 def _is_bare(lines: list[str], old: list[str]) -> bool:
@@ -59,10 +77,13 @@ def _is_bare(lines: list[str], old: list[str]) -> bool:
     if fences[start]["info"] in _MARKDOWN and lines[start] not in old:
         return False
     if start == 0:  # Either the file begins with a block, or the answer is wrapped.
-        rest = lines[min(_closings(fences), default=len(lines)) + 1 :]
-        return (0 in own and len(fences) <= len(own)) or (not own and _likeness(rest, old) > 0.5)
+        if own:
+            return 0 in own and len(fences) <= len(own)
+        end = min(_closings(fences), default=len(lines))
+        following = min((at for at in fences if at > end), default=None)
+        return _likeness(lines[end + 1 : following], old) > _ALIKE
     opening = old[: min(own, default=len(old))]
-    if _likeness(lines[:start], opening[:start]) > 0.5:
+    if _likeness(lines[:start], opening[:start]) > _ALIKE:
         return True
     return len(fences) <= len(own)
 
