@@ -79,6 +79,7 @@ def draft_candidates(target: Target) -> Iterator[Candidate]:
     listed = sorted(_listed(target), key=lambda each: _rank(each.candidate, target))
     present = {each.candidate.name for each in listed if each.candidate.file}
     listed = [each for each in listed if each.candidate.file or each.candidate.name not in present]
+    listed = [_with_other_sources(each, listed) for each in listed]
     seen = {target.file.fingerprint} if target.file else set()
 
     def is_new(candidate: Candidate) -> bool:
@@ -159,6 +160,15 @@ def _listed(target: Target) -> Iterator[_Listed]:
         # A head fits only the model that it was trained for, whatever else has the same shape.
         if candidate and _should_pay(candidate, target) and (kinship == 2 or not candidate.is_head):
             yield _Listed(candidate, kinship)
+
+
+def _with_other_sources(one: _Listed, listed: list[_Listed]) -> _Listed:
+    """A profile may name only the safetensors, where another knows a GGUF of half their size."""
+    if one.candidate.file:
+        return one
+    own = set(one.candidate.sources)
+    wider = (each.candidate for each in listed if own < set(each.candidate.sources))
+    return _Listed(next(wider, one.candidate), one.kinship)
 
 
 def _kinship(sources: Sources, target: Target) -> int:

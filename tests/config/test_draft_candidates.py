@@ -96,3 +96,11 @@ def test_files_that_cannot_draft_are_passed_over(tmp_path):
     write_tiny_model(tmp_path / "embedder.gguf", quant="Q8_0", metadata={"llama.pooling_type": 3})
     tiny_heads.eagle3(layers=(1, 2, 30)).write(tmp_path / "another-models-head.gguf", "F32")
     assert offered(target, scale=50) == ["good"]
+
+
+def test_a_ready_made_file_of_the_listed_size_comes_before_its_larger_safetensors():
+    target = target_named(
+        "HuggingFaceTB/SmolLM2-360M-Instruct:F16", offline=True, reporter=SilentReporter()
+    )
+    (candidate,) = draft_candidates(target)
+    assert [source.endswith("-GGUF:Q8_0") for source in candidate.sources] == [True, False]
