@@ -44,6 +44,8 @@ def records_in(
     if suffix in (".jsonl", ".ndjson", ".json") or _STARTS_AS_JSON.match(start):
         values = JsonValues(lines, name).read()
         return (item for value, where in values for item in _items(value, name, where))
+    if not {"prompt", "text"} & {*columns}:  # A line of text has no other field.
+        return table_records(lines, name, columns)
     first = start.partition("\n")[0]
     if _is_header(first, columns) or SEPARATOR_LINE.fullmatch(first):
         notice("its first line starts a table, so each row is a record.")

@@ -286,3 +286,9 @@ def test_joined_tables_need_no_line_end_between_them(read, table):
 )
 def test_short_tsv_rows_are_rows_and_indented_lines_belong_to_their_cell(read, table, prompts):
     assert said(read(table, "set.tsv")[0]) == prompts
+
+
+def test_fields_that_no_line_of_text_has_make_any_file_a_table(read):
+    assert said(read("city, land\nOslo, Norway\n", "set.txt", "{city} in {land}")[0]) == [
+        "Oslo in Norway"
+    ]
