@@ -50,13 +50,15 @@ class KVCache:
 
     def reusable(self, prompt: Sequence[int]) -> int:
         """How many of the prompt's tokens need no prefill. The last does, for its logits."""
-        length = min(shared_length(self.tokens, prompt), len(prompt) - 1)
-        step = 1 if self.batch_invariant else CHUNK
-        if not self.batch_invariant:
-            length = min(length, self.chunked) // CHUNK * CHUNK
+        length = self.reusable_of(self, prompt)
         if self.context.recurrent and length < len(self.tokens):
-            length = self.snapshots.latest(length, step)
+            length = self.snapshots.latest(length, 1 if self.batch_invariant else CHUNK)
         return length if length >= self._floor else 0
+
+    def reusable_of(self, held: "KVCache | SavedState", prompt: Sequence[int]) -> int:
+        """How many of the prompt's tokens `held` has as a fresh prefill would compute them."""
+        length = min(shared_length(held.tokens, prompt), len(prompt) - 1)
+        return length if self.batch_invariant else min(length, held.chunked) // CHUNK * CHUNK
 
     def checkpoints(self, prompt: Sequence[int]) -> set[int]:
         """Where a later prompt may part from this one, for a cache that is not `trimmable`."""

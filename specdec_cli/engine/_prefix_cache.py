@@ -46,8 +46,7 @@ class PrefixCache:
         """The state that saves the most of the prompt, if that beats what the model can reuse."""
 
         def serves(saved: SavedState) -> int:
-            lasting = saved.tokens[: None if model.cache.batch_invariant else saved.chunked]
-            shared = min(shared_length(lasting, prompt), len(prompt) - 1)
+            shared = model.cache.reusable_of(saved, prompt)
             return shared if saved.trimmable or shared == len(saved.tokens) else 0
 
         best = max(self._saved, key=serves, default=None)

@@ -272,6 +272,16 @@ def test_conversations_that_share_a_long_start_do_not_overwrite_each_other(tmp_p
         assert cached == [0, 400, 499, 499]
 
 
+def test_a_copy_is_not_restored_for_less_than_a_chunk_on_llama_cpps_kernels(tmp_path, monkeypatch):
+    with engines(tmp_path, max_tokens=1, draft_tokens=0, kernels="flash") as (engine, ask, _):
+        for prompt in (text(0, CHUNK + 1), text(1, 5)):
+            list(engine.run(ask(prompt)))
+        with monkeypatch.context() as patch:
+            patch.setattr(Context, "restore", lambda *_, **__: pytest.fail("it was restored"))
+            assert next(engine.run(ask(text(0, 200)))).cached_tokens == 0
+        assert next(engine.run(ask(text(0, CHUNK + 9)))).cached_tokens == CHUNK
+
+
 def test_the_least_recently_used_conversation_goes_first(tmp_path, monkeypatch):
     monkeypatch.setattr("specdec_cli.engine._prefix_cache._MOST_CONVERSATIONS", 2)
     with engines(tmp_path, max_tokens=1, parallel=1) as (engine, ask, _):

@@ -14,10 +14,10 @@ from specdec_cli.models.gguf._header import read_header
 
 
 @contextmanager
-def context_of(path, kernels=NATIVE, threads=1, **options):
+def context_of(path, kernels=NATIVE, threads=1, slots=1, **options):
     with (
         closing(Weights(read_header(path), Placement(), SilentReporter(), **options)) as weights,
-        closing(Context(weights, kernels, 400, threads)) as context,
+        closing(Context(weights, kernels, 400, threads, slots=slots)) as context,
     ):
         yield context
 
