@@ -54,6 +54,7 @@ def check_arm(folder, clang):
     compiler = ["clang++", f"--target={ARM}"] if clang else [f"{ARM}-g++"]
     os.environ["CXX"] = " ".join(compiler)
     library = folder / "arm.so"
+    del _build.INSTRUCTION_SETS["scalar"]  # The tests check it, and it is slow to compile.
     _build.build(library, WARNINGS)
     program = compile_to(folder / "arm", compiler, "-O1", DIGESTS / "digests.cpp", "-ldl")
     for name, (core, older) in ARM_CORES.items():

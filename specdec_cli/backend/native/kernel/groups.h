@@ -41,7 +41,7 @@ struct ByteGroup {
 
     template <int TOKENS>
     static INLINED void apply(const ByteGroup* groups, const Input* inputs, Floats* totals) {
-        constexpr bool SPILLS = TOKENS > 1 && REGISTERS < 32;
+        constexpr bool SPILLS = TOKENS > 1 && REGISTERS < 32 && !BULKY;
         if constexpr (SPILLS) keep_in_memory(groups);
         Floats scaled[TOKENS][JOINT_PANELS];
         UNROLLED for (int part = 0; part < PARTS; part++) {
