@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from specdec_cli._errors import EnvironmentFailure
 from specdec_cli.backend._context import CHUNK, Context
-from specdec_cli.backend._saved import SavedState, shared_length
+from specdec_cli.backend._saved import SavedState
 from specdec_cli.backend._snapshots import Snapshots
+from specdec_cli.decoding._prefix import shared_length
 from specdec_cli.decoding._sampling import Logits
 
 # A template often rewrites the last few tokens of a prompt when the next turn comes.

@@ -7,8 +7,8 @@ from specdec_cli.backend._batch_sizes import BatchSizes
 from specdec_cli.backend._kv_cache import KVCache
 from specdec_cli.backend._prefill import Prefill
 from specdec_cli.backend._runner import Call, Runner
-from specdec_cli.backend._saved import shared_length
 from specdec_cli.backend._steady import DeviceCosts
+from specdec_cli.decoding._prefix import shared_length
 from specdec_cli.decoding._sampling import Logits
 
 _WORTH_BORROWING = 16  # Tokens. Fewer are computed sooner than they are looked for.

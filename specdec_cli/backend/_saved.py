@@ -1,13 +1,11 @@
 """A KV cache that has been copied out of its context."""
 
 import ctypes
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from specdec_cli.backend._kernels import WIDEST_NATIVE_CALL
 from specdec_cli.backend._library import llama
 
 _RECURRENT_STATE = llama.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
@@ -26,19 +24,6 @@ class SavedState:
 def tokens_to_move(length: int) -> int:
     """How many tokens could be prefilled in the time that moving a state of `length` takes."""
     return max(16, length // 32)
-
-
-def shared_length(held: list[int], sequence: Sequence[int]) -> int:
-    length = min(len(held), len(sequence))
-    # They nearly always part in the last few tokens, if at all, and slices compare at C speed.
-    shared = max(length - 2 * WIDEST_NATIVE_CALL, 0)
-    if held[:shared] != list(sequence[:shared]):
-        shared = 0
-    while shared < length and held[shared : shared + 8] == list(sequence[shared : shared + 8]):
-        shared = min(shared + 8, length)
-    while shared < length and held[shared] == sequence[shared]:
-        shared += 1
-    return shared
 
 
 def save_state(context: int, *, whole: bool, spare: State | None = None, slot: int = 0) -> State:

@@ -12,7 +12,8 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from specdec_cli import _storage
-from specdec_cli.backend._saved import SavedState, shared_length
+from specdec_cli.backend._saved import SavedState
+from specdec_cli.decoding._prefix import shared_length
 
 VERSION = 1
 # Version, tokens, reusable tokens, chunked tokens, whether trimmable. Then come the tokens, the

@@ -1,16 +1,15 @@
 """The common start of two token lists."""
 
-from itertools import takewhile
-from operator import eq
+from collections.abc import Sequence
 
-_NEAR = 64
+_STRIDES = (4096, 512, 64, 8, 1)
 
 
-def shared_length(one: list[int], other: list[int]) -> int:
-    """It is quickest for long lists that differ only near their ends."""
-    length = min(len(one), len(other))
-    if one[:length] == other[:length]:
-        return length
-    known = max(length - _NEAR, 0)
-    known = known if one[:known] == other[:known] else 0
-    return known + sum(takewhile(bool, map(eq, one[known:], other[known:])))
+def shared_length(one: list[int], other: Sequence[int]) -> int:
+    """Slices compare at C speed, so this is quick wherever two long lists part."""
+    other = other if isinstance(other, list) else list(other)
+    shared, length = 0, min(len(one), len(other))
+    for stride in _STRIDES:
+        while (end := shared + stride) <= length and one[shared:end] == other[shared:end]:
+            shared = end
+    return shared

@@ -6,7 +6,8 @@ import psutil
 
 from specdec_cli.backend._cores import available_memory
 from specdec_cli.backend._model import LlamaModel
-from specdec_cli.backend._saved import SavedState, shared_length, tokens_to_move
+from specdec_cli.backend._saved import SavedState, tokens_to_move
+from specdec_cli.decoding._prefix import shared_length
 
 _SHARE_OF_MEMORY = 1 / 8
 _SHARE_OF_FREE_MEMORY = 1 / 2

@@ -7,7 +7,7 @@ from specdec_cli._errors import EnvironmentFailure
 from specdec_cli.backend._context import CHUNK
 from specdec_cli.backend._prefill import Prefill
 from specdec_cli.backend._runner import Runner
-from specdec_cli.backend._saved import shared_length
+from specdec_cli.decoding._prefix import shared_length
 from specdec_cli.engine._submission import Submission
 
 # Prompt tokens in a shared context's pass: few while answers are written, since those wait for it.

@@ -7,8 +7,8 @@ from specdec_cli.backend import _kernels
 from specdec_cli.backend._context import Context
 from specdec_cli.backend._model import LlamaModel
 from specdec_cli.backend._runner import Runner
-from specdec_cli.backend._saved import shared_length
 from specdec_cli.backend.native._library import Unavailable
+from specdec_cli.decoding._prefix import shared_length
 from specdec_cli.engine._files import ModelFiles
 from specdec_cli.engine._models import Loaded
 from specdec_cli.engine._prefix_cache import FEWEST_TOKENS, PrefixCache, is_worth_keeping

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from specdec_cli.backend._hidden_states import HiddenOutput, States
-from specdec_cli.backend._saved import shared_length
 from specdec_cli.backend.heads._context import HeadContext
 from specdec_cli.backend.heads._head import Head
+from specdec_cli.decoding._prefix import shared_length
 from specdec_cli.decoding._sampling import Logits
 
 _SHARING_A_CALL = 8  # So many of the target's states may join the round's first step.
