@@ -13,7 +13,11 @@ import sys
 import time
 
 MODEL, KEY, TURNS = "local", "unused", 6
-SYSTEM = "You help the staff of a shop. Use the tools, and never guess."
+# Without the last sentence, SmolLM3 tends to think its way into making the same calls again.
+SYSTEM = (
+    "You help the staff of a shop. Look facts up with the tools. "
+    "Once you have their results, do not call them again: answer in one plain sentence."
+)
 PRICES = {"lamp": 47, "kettle": 83, "blanket": 29}
 STOCK = {"lamp": 316, "kettle": 152, "blanket": 608}
 # Nothing but the server is to be contacted.
