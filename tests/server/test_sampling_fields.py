@@ -87,9 +87,11 @@ def test_a_stop_text_ends_the_content_and_not_the_thought(agent):
     assert (message.reasoning_content, message.content) == ("Two towns.", "Looking")
 
 
-def test_a_call_is_streamed_as_its_name_and_then_pieces_of_its_arguments(agent):
+def test_a_call_is_streamed_as_its_name_and_then_pieces_of_its_arguments(serving, agent):
     tools = [{"type": "function", "function": {"name": "weather"}}]
-    chunks = list(agent.chat("Rain?", tools=tools, stream=True))
+    # Guesses from earlier answers could write the whole call in one round.
+    with serving(agent.service.files.target.path, draft="none") as plain:
+        chunks = list(plain.chat("Rain?", tools=tools, stream=True))
     check_types(*chunks)
     calls = [call for each in chunks for call in each.choices[0].delta.tool_calls or ()]
     first, *pieces = (call.function for call in calls if call.index == 0)
