@@ -110,6 +110,8 @@ class Context:
 
     def forward(self, spans: Sequence[Span]) -> list[Logits]:
         """Each span's logits from one pass, in place."""
+        if not self.handle:  # It could neither grow nor be opened again.
+            raise self._failure()
         self._batch.fill(spans)
         self._undoable = range(0)
         long = sum(len(span.tokens) for span in spans) > self.widest
@@ -240,7 +242,7 @@ class Context:
         if self.handle:
             self._batch.close()
             llama.llama_free(self.handle)
-        self.handle, self._lists = 0, None
+        self.handle, self._memory, self._lists = 0, None, None  # llama.cpp ignores a null memory.
 
     def _reopen(self, size: int) -> None:
         for dependant in self.dependants:
