@@ -26,7 +26,7 @@ from _servers import SPECDEC_SERVE, serving
 
 from specdec_cli._reporter import SilentReporter
 from specdec_cli.config._settings import Settings
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine.loading._files import ModelFiles
 from specdec_cli.evaluation.bench._environment import describe_machine
 from specdec_cli.evaluation.bench._prompts import load_prompts
 from specdec_cli.evaluation.bench._report import Comparison

@@ -9,7 +9,7 @@ from policy.recording import record
 from specdec_cli._reporter import SilentReporter
 from specdec_cli.config._settings import Settings
 from specdec_cli.engine._engine import open_engine
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine.loading._files import ModelFiles
 from specdec_cli.evaluation.bench._prompts import load_prompts
 
 

@@ -32,7 +32,7 @@ from specdec_cli.decoding._sampling import Sampler
 from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.display.answer._stream import open_stream
 from specdec_cli.engine._engine import open_engine
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine.loading._files import ModelFiles
 
 VOCABULARY, WIDTH = 151_936, 32
 TEXT = np.random.default_rng(0).integers(1000, 3000, 1024).tolist()

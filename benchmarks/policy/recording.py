@@ -17,8 +17,8 @@ from specdec_cli.drafting.foreign._foreign_draft import ForeignDraft
 from specdec_cli.drafting.foreign._spellings import Spellings
 from specdec_cli.drafting.foreign._text import DraftText
 from specdec_cli.engine._engine import Engine
-from specdec_cli.engine._foreign import Translator
-from specdec_cli.engine._strategy import rule_for
+from specdec_cli.engine.assembly._foreign import Translator
+from specdec_cli.engine.assembly._strategy import rule_for
 
 SAME_TOKENIZER = Path(__file__).with_name("same_tokenizer.jsonl")
 OTHER_TOKENIZER = Path(__file__).with_name("other_tokenizer.jsonl")

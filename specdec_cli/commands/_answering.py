@@ -11,8 +11,8 @@ from specdec_cli.display.answer._painters import Painter
 from specdec_cli.display.answer._stream import open_stream
 from specdec_cli.display.answer._summary import print_summary
 from specdec_cli.display.answer._trace import Trace
-from specdec_cli.engine._constraints import is_complete
 from specdec_cli.engine._generation import Generation, Step
+from specdec_cli.engine.assembly._constraints import is_complete
 
 
 def with_thoughts_hidden_by_default(request: Request) -> Request:

@@ -94,8 +94,8 @@ def bench(
     from specdec_cli.commands._settings import Flags
     from specdec_cli.display._console import ConsoleReporter
     from specdec_cli.display.bench._exports import check_exports
-    from specdec_cli.engine._constraints import with_constraint
-    from specdec_cli.engine._files import ModelFiles
+    from specdec_cli.engine.assembly._constraints import with_constraint
+    from specdec_cli.engine.loading._files import ModelFiles
     from specdec_cli.evaluation.bench._baseline import Baseline
     from specdec_cli.evaluation.bench._benchmark import Benchmark, Schedule
     from specdec_cli.evaluation.bench._gates import Gates

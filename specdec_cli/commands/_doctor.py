@@ -18,7 +18,7 @@ def doctor(*, models: ModelOptions, draft: Draft = None, output: OutputOptions) 
     from specdec_cli.display._checkup import print_checkup
     from specdec_cli.display._console import ConsoleReporter, print_json
     from specdec_cli.engine._checkup import check_machine, check_models
-    from specdec_cli.engine._placement import place_models
+    from specdec_cli.engine.loading._placement import place_models
 
     reporter = ConsoleReporter(output.quiet)
     settings = settings_from(models, draft=draft)

@@ -68,7 +68,7 @@ def pull(
 
 def _draft_of(target: "Header", options: "LoadOptions", reporter: Reporter) -> Path | None:
     from specdec_cli.config._draft_candidates import Target, draft_candidates
-    from specdec_cli.engine._automatic_draft import Effort, pick_draft
+    from specdec_cli.engine.loading._automatic_draft import Effort, pick_draft
 
     picked = pick_draft(target, options, Effort.DOWNLOAD, reporter)
     if picked and picked.file:

@@ -56,7 +56,7 @@ def report(*, models: ModelOptions, draft: Draft = None, output: OutputOptions) 
 def _sections(settings: "Settings", reporter: Reporter, scrub: "Scrub") -> Iterator[str]:
     from specdec_cli.display import _report
     from specdec_cli.engine._checkup import check_machine, check_models
-    from specdec_cli.engine._files import ModelFiles
+    from specdec_cli.engine.loading._files import ModelFiles
     from specdec_cli.evaluation._verification import BUILT_IN_PROMPTS
     from specdec_cli.evaluation.bench._benchmark import Benchmark, Schedule
     from specdec_cli.evaluation.bench._prompts import load_prompts

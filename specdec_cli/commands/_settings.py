@@ -10,7 +10,7 @@ from specdec_cli._reporter import Reporter
 from specdec_cli.commands._options import ConstraintOptions
 from specdec_cli.config._profiles import DEFAULT_PROFILE, load_profile
 from specdec_cli.config._settings import LOOKUP, Settings, first_problem
-from specdec_cli.engine._constraints import with_constraint
+from specdec_cli.engine.assembly._constraints import with_constraint
 
 _SHORT_FLAGS = {"draft_tokens": " (-k)", "max_tokens": " (-n)", "threads": " (-t)", "ctx": " (-c)"}
 

@@ -62,7 +62,7 @@ def tune(
     from specdec_cli.config._settings import AUTO, PLAIN
     from specdec_cli.display._console import ConsoleReporter, print_json
     from specdec_cli.display._tuning import conclusion, print_tuning
-    from specdec_cli.engine._strategy import seed_of
+    from specdec_cli.engine.assembly._strategy import seed_of
     from specdec_cli.evaluation.bench._prompts import load_prompts
     from specdec_cli.evaluation.tune import _tuning
 
@@ -171,7 +171,7 @@ def _found(settings: "Settings", reporter: Reporter, *, fetch: bool) -> list[tup
 
 def _agrees_to(candidate: "Candidate") -> bool:
     """Whether the user wants the download. Only a terminal is asked."""
-    from specdec_cli.engine._automatic_draft import with_size
+    from specdec_cli.engine.loading._automatic_draft import with_size
 
     if sys.stdin is None or not (sys.stdin.isatty() and sys.stderr.isatty()):
         return False

@@ -37,11 +37,11 @@ def verify(
     from specdec_cli.commands._settings import settings_from
     from specdec_cli.display._console import ConsoleReporter, print_json
     from specdec_cli.display._verification import failure_text, print_verification
-    from specdec_cli.engine._constraints import with_constraint
-    from specdec_cli.engine._defaults import with_model_defaults
     from specdec_cli.engine._engine import open_engine
-    from specdec_cli.engine._files import ModelFiles
-    from specdec_cli.engine._strategy import seed_of
+    from specdec_cli.engine.assembly._constraints import with_constraint
+    from specdec_cli.engine.assembly._strategy import seed_of
+    from specdec_cli.engine.loading._defaults import with_model_defaults
+    from specdec_cli.engine.loading._files import ModelFiles
     from specdec_cli.evaluation import _verification
     from specdec_cli.evaluation.bench._prompts import load_prompts
 

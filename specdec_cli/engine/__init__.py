@@ -1,1 +1,1 @@
-"""ModelFiles: what was found. Models: what is loaded. Engine: what has been read."""
+"""The engine and its scheduler. `Generation` and `Batch` are how commands use them."""

@@ -14,7 +14,7 @@ from specdec_cli.backend.native import _library as native
 from specdec_cli.backend.placement import _devices
 from specdec_cli.config._settings import Settings
 from specdec_cli.engine._engine import open_engine
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine.loading._files import ModelFiles
 from specdec_cli.models._space import format_size
 from specdec_cli.models.hub._cache import cache_root
 

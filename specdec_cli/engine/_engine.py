@@ -13,13 +13,13 @@ from specdec_cli.decoding._pausing import Pausing, together
 from specdec_cli.decoding._protocols import Model
 from specdec_cli.decoding._records import Round
 from specdec_cli.decoding._sampling import Logits
-from specdec_cli.engine._contexts import USUAL_ANSWER, Contexts
-from specdec_cli.engine._files import ModelFiles
-from specdec_cli.engine._models import Loaded, Models
-from specdec_cli.engine._proposers import Proposers
 from specdec_cli.engine._scheduler import Pieces, Scheduler
-from specdec_cli.engine._strategy import sequence_for
 from specdec_cli.engine._submission import Submission
+from specdec_cli.engine.assembly._proposers import Proposers
+from specdec_cli.engine.assembly._strategy import sequence_for
+from specdec_cli.engine.cache._contexts import USUAL_ANSWER, Contexts
+from specdec_cli.engine.loading._files import ModelFiles
+from specdec_cli.engine.loading._models import Loaded, Models
 
 Outcome = tuple[Submission, Round | Exception]
 AUTO_PARALLEL = 8  # Past about so many rows, each costs as much as it would in another pass.

@@ -14,9 +14,9 @@ from specdec_cli.decoding._records import Round
 from specdec_cli.decoding._speedup import estimated_speedup
 from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.engine._engine import Engine
-from specdec_cli.engine._prediction import searched_part
-from specdec_cli.engine._strategy import seed_of
 from specdec_cli.engine._submission import Submission
+from specdec_cli.engine.assembly._prediction import searched_part
+from specdec_cli.engine.assembly._strategy import seed_of
 
 
 @dataclass(frozen=True)

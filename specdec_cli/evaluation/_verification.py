@@ -13,9 +13,9 @@ from specdec_cli.config._settings import PLAIN, Settings
 from specdec_cli.decoding._sampling import Logits
 from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.engine._engine import Engine
-from specdec_cli.engine._masking import masks_for
-from specdec_cli.engine._strategy import rule_for
 from specdec_cli.engine._submission import Submission
+from specdec_cli.engine.assembly._masking import masks_for
+from specdec_cli.engine.assembly._strategy import rule_for
 from specdec_cli.evaluation.bench._prompts import Prompt
 
 # Attention changes kernel here, so a check that stays below it shows little.

@@ -7,8 +7,8 @@ from itertools import groupby
 from typing import Any, Literal
 
 from specdec_cli.chat._answer import Part
-from specdec_cli.engine._constraints import is_complete
 from specdec_cli.engine._generation import Generation, Step
+from specdec_cli.engine.assembly._constraints import is_complete
 from specdec_cli.server._preparation import Prepared
 
 Json = dict[str, Any]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from specdec_cli._errors import BadInput
 from specdec_cli.config._settings import Request
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine.loading._files import ModelFiles
 
 # llama-server keeps one of its batches around the cursor: three quarters before, and one after.
 _WINDOW = 2048

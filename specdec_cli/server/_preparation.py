@@ -14,9 +14,9 @@ from specdec_cli.chat._messages import Message, listed, parse_messages
 from specdec_cli.config._question import Question
 from specdec_cli.config._request_body import Body
 from specdec_cli.config._settings import Request, Settings
-from specdec_cli.engine._constraints import matcher_for
-from specdec_cli.engine._files import ModelFiles
-from specdec_cli.engine._masking import check_logit_bias
+from specdec_cli.engine.assembly._constraints import matcher_for
+from specdec_cli.engine.assembly._masking import check_logit_bias
+from specdec_cli.engine.loading._files import ModelFiles
 from specdec_cli.server._refusals import Refusal, bad_value, too_long
 
 MAX_CHOICES = 16

@@ -12,7 +12,7 @@ from specdec_cli.config._settings import Request
 from specdec_cli.engine._batch import Batch
 from specdec_cli.engine._engine import Engine
 from specdec_cli.engine._generation import Generation, Step
-from specdec_cli.engine._strategy import seed_of
+from specdec_cli.engine.assembly._strategy import seed_of
 from specdec_cli.server._answers import Answer
 from specdec_cli.server._bodies import parse_body
 from specdec_cli.server._log import Log

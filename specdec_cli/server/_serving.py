@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 from specdec_cli.config._settings import Settings
-from specdec_cli.engine._constraints import check_constraint
-from specdec_cli.engine._defaults import with_model_defaults
 from specdec_cli.engine._engine import open_engine
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine.assembly._constraints import check_constraint
+from specdec_cli.engine.loading._defaults import with_model_defaults
+from specdec_cli.engine.loading._files import ModelFiles
 from specdec_cli.server._access import Access
 from specdec_cli.server._listener import answering, url_of
 from specdec_cli.server._log import Log

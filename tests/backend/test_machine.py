@@ -10,7 +10,7 @@ from specdec_cli.backend._cores import cgroup_quota, usable_cores
 from specdec_cli.backend.placement import _devices
 from specdec_cli.backend.placement._devices import Device
 from specdec_cli.config._settings import Settings
-from specdec_cli.engine._placement import place_models
+from specdec_cli.engine.loading._placement import place_models
 from tests.support.stand_in_gpus import stand_in_gpu
 
 GPU = Device(1, "cuda", "CUDA0", "A card", 8, 8)

@@ -18,7 +18,7 @@ def bench(monkeypatch, tmp_path):
 
     def bench(line, testbed=None):
         testbed = testbed or FakeTestbed({"small": 1.5, "lookup": 1.1})
-        for name in ("engine._files.ModelFiles", "evaluation.bench._testbed.Testbed"):
+        for name in ("engine.loading._files.ModelFiles", "evaluation.bench._testbed.Testbed"):
             monkeypatch.setattr(f"specdec_cli.{name}", lambda *given: testbed)
         return CliRunner().invoke(app, ["bench", "-m", "big", *line.split()])
 

@@ -19,7 +19,7 @@ from specdec_cli.decoding._stop_conditions import StopConditions
 from specdec_cli.drafting._draft_model import DraftModel
 from specdec_cli.drafting._draft_runner import DraftRunner
 from specdec_cli.drafting._experience import Experience
-from specdec_cli.engine._strategy import policy_for
+from specdec_cli.engine.assembly._strategy import policy_for
 from specdec_cli.grammar._grammars import serialised
 from specdec_cli.grammar._matcher import Matcher
 from tests.support.table_models import TableModel, curve_of, decode, random_table, similar_table

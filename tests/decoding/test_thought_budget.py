@@ -9,7 +9,7 @@ from specdec_cli.chat._answer import AnswerReader
 from specdec_cli.chat._thoughts import THINK, ThoughtMarkers
 from specdec_cli.chat.families._table import COMMON_THOUGHTS, FAMILIES
 from specdec_cli.config._settings import Request
-from specdec_cli.engine._masking import masks_for
+from specdec_cli.engine.assembly._masking import masks_for
 
 WORDS = "a b \n <think> </think> <think>a <c> <m> <e> <s> me analysis final".replace(" ", ",")
 PIECES = WORDS.split(",")

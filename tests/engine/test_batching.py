@@ -12,10 +12,10 @@ from specdec_cli._reporter import SilentReporter
 from specdec_cli.backend._context import CHUNK, Context
 from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._statistics import Statistics
-from specdec_cli.engine._contexts import Contexts
 from specdec_cli.engine._engine import Engine, open_engine
-from specdec_cli.engine._files import ModelFiles
 from specdec_cli.engine._submission import Submission
+from specdec_cli.engine.cache._contexts import Contexts
+from specdec_cli.engine.loading._files import ModelFiles
 from tests.support.tiny_models import write_tiny_model
 
 
@@ -77,7 +77,7 @@ def calls(monkeypatch):
 @pytest.mark.parametrize("most_cells", [10**6, 900])
 def test_random_traffic_leaves_no_trace(tmp_path, monkeypatch, architecture, most_cells):
     monkeypatch.setattr(Contexts, "most_cells", lambda self: most_cells)
-    monkeypatch.setattr("specdec_cli.engine._contexts.USUAL_ANSWER", 1)
+    monkeypatch.setattr("specdec_cli.engine.cache._contexts.USUAL_ANSWER", 1)
     monkeypatch.setattr("specdec_cli.engine._scheduler._HEADROOM", 0)
     dice = random.Random(f"{architecture} {most_cells}")
     with engines(tmp_path, architecture, parallel=4) as (engine, ask, alone):
@@ -113,7 +113,7 @@ def test_random_traffic_leaves_no_trace(tmp_path, monkeypatch, architecture, mos
 
 def test_a_request_that_outgrows_memory_waits_and_loses_nothing(tmp_path, monkeypatch, calls):
     monkeypatch.setattr(Contexts, "most_cells", lambda self: 0)
-    monkeypatch.setattr("specdec_cli.engine._contexts.USUAL_ANSWER", 1)
+    monkeypatch.setattr("specdec_cli.engine.cache._contexts.USUAL_ANSWER", 1)
     with engines(tmp_path) as (engine, ask, alone):
         asked = [ask(text(seed, 20), max_tokens=300, draft_tokens=3) for seed in range(3)]
         _, passes = drain(engine, asked)
@@ -129,7 +129,7 @@ def test_a_request_that_outgrows_memory_waits_and_loses_nothing(tmp_path, monkey
 def test_no_prefill_starts_without_room(tmp_path, monkeypatch, calls, most_cells, prefills):
     """Equal answers look as if they shared their cells, but each has computed its own."""
     monkeypatch.setattr(Contexts, "most_cells", lambda self: most_cells)
-    monkeypatch.setattr("specdec_cli.engine._contexts.USUAL_ANSWER", 1)
+    monkeypatch.setattr("specdec_cli.engine.cache._contexts.USUAL_ANSWER", 1)
     monkeypatch.setattr("specdec_cli.engine._scheduler._HEADROOM", 40)
     with engines(tmp_path, draft_tokens=0, max_tokens=170) as (engine, ask, _):
         calls.clear()
@@ -144,7 +144,7 @@ def test_when_the_cache_cannot_grow_requests_take_turns(tmp_path, monkeypatch, e
     def resize(context, size):
         raise error
 
-    monkeypatch.setattr("specdec_cli.engine._contexts.USUAL_ANSWER", 1)
+    monkeypatch.setattr("specdec_cli.engine.cache._contexts.USUAL_ANSWER", 1)
     with engines(tmp_path, draft_tokens=0, max_tokens=30) as (engine, ask, alone):
         asked = [ask(text(seed, 200)) for seed in range(3)]
         monkeypatch.setattr(Context, "resize", resize)
@@ -283,7 +283,7 @@ def test_a_copy_is_not_restored_for_less_than_a_chunk_on_llama_cpps_kernels(tmp_
 
 
 def test_the_least_recently_used_conversation_goes_first(tmp_path, monkeypatch):
-    monkeypatch.setattr("specdec_cli.engine._prefix_cache._MOST_CONVERSATIONS", 2)
+    monkeypatch.setattr("specdec_cli.engine.cache._prefix_cache._MOST_CONVERSATIONS", 2)
     with engines(tmp_path, max_tokens=1, parallel=1) as (engine, ask, _):
         cached = [
             next(engine.run(ask(text(seed, 200)))).cached_tokens for seed in (0, 1, 2, 0, 3, 0, 1)

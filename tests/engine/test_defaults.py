@@ -3,8 +3,8 @@ import pytest
 
 from specdec_cli._reporter import SilentReporter
 from specdec_cli.config._settings import Settings
-from specdec_cli.engine._defaults import recommended_sampling, with_model_defaults
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine.loading._defaults import recommended_sampling, with_model_defaults
+from specdec_cli.engine.loading._files import ModelFiles
 from tests.support.tiny_models import write_tiny_model
 
 

@@ -9,7 +9,7 @@ from specdec_cli._errors import BadInput
 from specdec_cli._reporter import SilentReporter
 from specdec_cli.backend._tokenizer import Tokenizer
 from specdec_cli.config._settings import Request
-from specdec_cli.engine._dialogue import Dialogue
+from specdec_cli.engine.assembly._dialogue import Dialogue
 from tests.support.engines import loaded
 from tests.support.tiny_models import IM_START, byte_tokens, write_tiny_model
 

@@ -88,7 +88,7 @@ def test_a_follow_up_reads_only_what_is_new_even_after_growing(tmp_path, kind):
 @pytest.mark.parametrize("kernels", ["native", "flash"])
 @pytest.mark.parametrize("kind", ["llama", "sliding-window", "hybrid"])
 def test_the_context_grows_in_the_middle_of_an_answer(tmp_path, monkeypatch, kind, kernels):
-    monkeypatch.setattr("specdec_cli.engine._contexts.USUAL_ANSWER", 1)
+    monkeypatch.setattr("specdec_cli.engine.cache._contexts.USUAL_ANSWER", 1)
     (target, draft), prompt = pair(tmp_path, kind), text(random.Random(0), 460)
     values = SMALL | {"kernels": kernels, "max_tokens": 70}
     with (

@@ -3,8 +3,8 @@
 import pytest
 
 from specdec_cli.drafting.foreign._spellings import Spellings
-from specdec_cli.engine._foreign import Translator
 from specdec_cli.engine._generation import Generation
+from specdec_cli.engine.assembly._foreign import Translator
 from tests.support.engines import loaded
 from tests.support.tiny_models import BOS, CHATML, write_tiny_model
 

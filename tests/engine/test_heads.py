@@ -14,9 +14,9 @@ from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.display._checkup import pair_facts
 from specdec_cli.engine._checkup import check_models
-from specdec_cli.engine._defaults import with_model_defaults
 from specdec_cli.engine._engine import open_engine
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine.loading._defaults import with_model_defaults
+from specdec_cli.engine.loading._files import ModelFiles
 from tests.engine.test_engine import assert_as_fresh, cancel_in_the_prompt, text
 from tests.support.engines import loaded
 from tests.support.stand_in_gpus import SimulatedCuda
@@ -84,7 +84,7 @@ def test_a_prompt_is_read_twice_only_where_that_is_cheap(
     with loaded(*write_pair(tmp_path, "mtp"), kernels="flash", **SMALL) as generate:
         costs = generate.engine.costs
         dear = replace(costs, prefill_per_token=token_share * costs.by_width[1])
-        generate.engine._contexts.costs = dear
+        generate.engine.cache._contexts.costs = dear
         monkeypatch.setattr(
             Context,
             "decode",

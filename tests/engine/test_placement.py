@@ -13,8 +13,8 @@ from specdec_cli.backend.placement._devices import Device, Placement
 from specdec_cli.backend.placement._footprint import footprint
 from specdec_cli.commands._settings import settings_from
 from specdec_cli.config._settings import Settings
-from specdec_cli.engine import _placement
-from specdec_cli.engine._placement import Fitter, place_models
+from specdec_cli.engine.loading import _placement
+from specdec_cli.engine.loading._placement import Fitter, place_models
 from specdec_cli.models.gguf._header import read_header
 from tests.support.engines import loaded
 from tests.support.stand_in_gpus import GB, plug_in, stand_in_gpu

@@ -1,5 +1,5 @@
 from specdec_cli._reporter import SilentReporter
-from specdec_cli.engine._prediction import searched_part
+from specdec_cli.engine.assembly._prediction import searched_part
 
 
 def test_a_prediction_far_longer_than_the_answer_is_cut_with_one_notice():

@@ -6,7 +6,7 @@ import pytest
 
 from specdec_cli.chat.families._hermes import HERMES
 from specdec_cli.config._settings import Request
-from specdec_cli.engine._constraints import matcher_for
+from specdec_cli.engine.assembly._constraints import matcher_for
 from tests.support.vocabularies import WordList
 
 WORDS = ('{"', '": ', '": "', '", "', '"}', "name", "true", "null", ">{", ">\n", "\n\n", "é")

@@ -11,7 +11,7 @@ from specdec_cli.chat._answer import AnswerReader
 from specdec_cli.chat._thoughts import ThoughtMarkers
 from specdec_cli.chat.families import _table as forms
 from specdec_cli.config._settings import Request
-from specdec_cli.engine._constraints import check_constraint, is_complete
+from specdec_cli.engine.assembly._constraints import check_constraint, is_complete
 
 THINK = ThoughtMarkers("<think>", "</think>")
 HARMONY = forms.HARMONY.thoughts

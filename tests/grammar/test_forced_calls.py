@@ -15,7 +15,7 @@ from specdec_cli.chat._answer import AnswerReader
 from specdec_cli.chat.families import _table as families
 from specdec_cli.chat.families._table import FAMILIES, family_of
 from specdec_cli.config._settings import Request
-from specdec_cli.engine._constraints import check_constraint, matcher_for
+from specdec_cli.engine.assembly._constraints import check_constraint, matcher_for
 from tests.chat.real_templates import NOT_FOR_CHAT, Template, names, source
 from tests.support.llama_cpp_source import llama_cpp_source
 

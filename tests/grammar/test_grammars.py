@@ -4,7 +4,7 @@ import pytest
 
 from specdec_cli._errors import BadInput
 from specdec_cli.config._settings import Request, Settings
-from specdec_cli.engine._constraints import check_constraint, with_constraint
+from specdec_cli.engine.assembly._constraints import check_constraint, with_constraint
 
 SUMS = """# Sums, over several lines.
 root ::= sum ( "=" number )?

@@ -13,7 +13,7 @@ from pydantic import UUID4, BaseModel, Field
 
 from specdec_cli._errors import BadInput
 from specdec_cli.config._settings import Request, Settings
-from specdec_cli.engine._constraints import check_constraint, with_constraint
+from specdec_cli.engine.assembly._constraints import check_constraint, with_constraint
 
 
 class Colour(enum.Enum):

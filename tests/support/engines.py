@@ -6,7 +6,7 @@ from specdec_cli._reporter import SilentReporter
 from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.engine._engine import open_engine, room_for
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine.loading._files import ModelFiles
 
 
 @contextmanager

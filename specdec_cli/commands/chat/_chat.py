@@ -65,9 +65,9 @@ def chat(
     from specdec_cli.commands.chat._commands import talk_on_terminal
     from specdec_cli.commands.chat._preferences import Preferences
     from specdec_cli.commands.chat._turns import Turns, talk_through_pipe
-    from specdec_cli.engine._defaults import with_model_defaults
     from specdec_cli.engine._engine import open_engine, room_for
-    from specdec_cli.engine._files import ModelFiles
+    from specdec_cli.engine.loading._defaults import with_model_defaults
+    from specdec_cli.engine.loading._files import ModelFiles
 
     files = ModelFiles(settings, [settings], reporter)
     request = with_model_defaults(settings, files).request

@@ -20,9 +20,9 @@ from specdec_cli.datasets._lines import stdin_lines
 from specdec_cli.display._console import print_aside
 from specdec_cli.display.answer._painters import ReadingPainter
 from specdec_cli.display.answer._summary import print_summary_line
-from specdec_cli.engine._constraints import is_constrained
 from specdec_cli.engine._engine import Engine
 from specdec_cli.engine._generation import Generation
+from specdec_cli.engine.assembly._constraints import is_constrained
 
 _RETRY_TEMPERATURE = 0.8
 

@@ -17,10 +17,10 @@ from specdec_cli.display._console import ConsoleReporter, error_fields, print_as
 from specdec_cli.display._diff import print_diff
 from specdec_cli.display.answer._result import result_fields
 from specdec_cli.display.answer._summary import print_summary_line
-from specdec_cli.engine._defaults import with_model_defaults
 from specdec_cli.engine._engine import open_engine, room_for
-from specdec_cli.engine._files import ModelFiles
 from specdec_cli.engine._generation import Generation
+from specdec_cli.engine.loading._defaults import with_model_defaults
+from specdec_cli.engine.loading._files import ModelFiles
 
 # Unless -n says otherwise, the answer may have twice the file's tokens, and these too.
 _EXTRA_TOKENS, _THOUGHT_TOKENS = 1024, 8192

@@ -14,9 +14,9 @@ from specdec_cli.commands.generate._record_answers import Line, answers_in_order
 from specdec_cli.config._prompt_set import Entry, PromptSet
 from specdec_cli.config._settings import Request, Settings
 from specdec_cli.display._console import print_aside, print_json
-from specdec_cli.engine._defaults import with_model_defaults
 from specdec_cli.engine._engine import open_engine, room_for
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine.loading._defaults import with_model_defaults
+from specdec_cli.engine.loading._files import ModelFiles
 
 _DRAFTING = {"draft", "lookup", "draft_tokens"}  # Under `--accept exact` they change no token.
 _LOADING = {"ctx", "kernels", "bit_exact"}  # Of the load options, these can.

@@ -19,11 +19,11 @@ from specdec_cli.datasets._conversation import Conversation, set_system
 from specdec_cli.display._console import error_fields, print_json
 from specdec_cli.display.answer._explain import print_rejections, rejection_records
 from specdec_cli.display.answer._result import result_fields
-from specdec_cli.engine._constraints import check_constraint
-from specdec_cli.engine._defaults import with_model_defaults
 from specdec_cli.engine._engine import open_engine, room_for
-from specdec_cli.engine._files import ModelFiles
 from specdec_cli.engine._generation import Generation
+from specdec_cli.engine.assembly._constraints import check_constraint
+from specdec_cli.engine.loading._defaults import with_model_defaults
+from specdec_cli.engine.loading._files import ModelFiles
 
 
 def answer_one(job: Job, question: Question, conversation: Conversation) -> None:

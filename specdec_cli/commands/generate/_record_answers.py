@@ -17,9 +17,9 @@ from specdec_cli.decoding._records import Round
 from specdec_cli.display._console import error_fields
 from specdec_cli.display.answer._result import result_fields
 from specdec_cli.engine._batch import Batch
-from specdec_cli.engine._constraints import check_constraint
 from specdec_cli.engine._engine import Engine
 from specdec_cli.engine._generation import Generation, Step
+from specdec_cli.engine.assembly._constraints import check_constraint
 
 # Finished lines wait for those before them. Past this many for each place in the batch, no new
 # record starts, which bounds the memory and what an interruption loses.

@@ -9,9 +9,9 @@ from typing import Any
 from specdec_cli._errors import BadInput
 from specdec_cli._reporter import Reporter
 from specdec_cli.config._settings import LOOKUP, Settings
-from specdec_cli.engine._defaults import with_model_defaults
 from specdec_cli.engine._engine import AUTO_PARALLEL
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine.loading._defaults import with_model_defaults
+from specdec_cli.engine.loading._files import ModelFiles
 from specdec_cli.evaluation.bench._advice import (
     about_clients,
     lead_of,

@@ -10,7 +10,7 @@ from specdec_cli._reporter import Reporter
 from specdec_cli.chat._messages import Message, with_answer
 from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._statistics import Statistics
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine.loading._files import ModelFiles
 from specdec_cli.evaluation.bench._arms import PLAIN_ARM, Arm
 from specdec_cli.evaluation.bench._prompts import Prompt
 from specdec_cli.evaluation.bench._testbed import Testbed

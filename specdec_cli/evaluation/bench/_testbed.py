@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from specdec_cli.config._settings import Settings
 from specdec_cli.decoding._records import Round
 from specdec_cli.engine._engine import Engine, open_engine
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine.loading._files import ModelFiles
 
 
 class Testbed:

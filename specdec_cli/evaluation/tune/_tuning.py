@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 from specdec_cli._reporter import Reporter
 from specdec_cli.config._settings import LOOKUP, PLAIN, Settings
-from specdec_cli.engine._defaults import with_model_defaults
 from specdec_cli.engine._engine import Engine, open_engine
-from specdec_cli.engine._files import ModelFiles, Sources
+from specdec_cli.engine.loading._defaults import with_model_defaults
+from specdec_cli.engine.loading._files import ModelFiles, Sources
 from specdec_cli.evaluation.bench._prompts import Prompt
 from specdec_cli.evaluation.bench._statistics import Speedup
 from specdec_cli.evaluation.tune._race import Timing, race, speed, speedup

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from specdec_cli.config._settings import Request
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine.loading._files import ModelFiles
 from specdec_cli.server._answers import Answer, Delta, Json
 from specdec_cli.server._preparation import Prepared
 from specdec_cli.server.apis._choices import ChoicesRequest, ChoicesWriter

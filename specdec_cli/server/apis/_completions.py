@@ -8,7 +8,7 @@ from pydantic import PlainValidator
 
 from specdec_cli._errors import BadInput
 from specdec_cli.config._settings import Request
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine.loading._files import ModelFiles
 from specdec_cli.server._answers import Answer, Delta, Json
 from specdec_cli.server._infill_prompt import InfillPrompt
 from specdec_cli.server._preparation import CHAT_ONLY, Prepared, blaming

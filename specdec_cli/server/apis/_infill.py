@@ -8,7 +8,7 @@ from pydantic import AliasChoices, Field
 
 from specdec_cli._validation import Fields, Items
 from specdec_cli.config._settings import Request
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine.loading._files import ModelFiles
 from specdec_cli.server._answers import Answer, Delta, Json
 from specdec_cli.server._infill_prompt import InfillPrompt
 from specdec_cli.server._preparation import CHAT_ONLY, ApiRequest, Choices, Cutoff, Prepared

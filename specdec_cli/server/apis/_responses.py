@@ -11,7 +11,7 @@ from specdec_cli._validation import Fields, Items
 from specdec_cli.chat._messages import Content, Message
 from specdec_cli.config._body_values import Format, Values
 from specdec_cli.config._settings import Request
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine.loading._files import ModelFiles
 from specdec_cli.server._answers import Answer, Json
 from specdec_cli.server._preparation import ApiRequest, Prepared
 from specdec_cli.server._refusals import Refusal

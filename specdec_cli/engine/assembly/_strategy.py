@@ -18,10 +18,10 @@ from specdec_cli.drafting._fused_drafter import FusedDrafter
 from specdec_cli.drafting._lookup_drafter import LookupDrafter
 from specdec_cli.drafting._policies import CostAware, FixedLength, NoGuesses
 from specdec_cli.drafting._protocols import Drafter, Proposer
-from specdec_cli.engine._files import ModelFiles
-from specdec_cli.engine._masking import masks_for
-from specdec_cli.engine._proposers import Proposers
 from specdec_cli.engine._submission import Submission
+from specdec_cli.engine.assembly._masking import masks_for
+from specdec_cli.engine.assembly._proposers import Proposers
+from specdec_cli.engine.loading._files import ModelFiles
 
 
 def sequence_for(

@@ -5,7 +5,7 @@ from typing import Any
 
 from specdec_cli._reporter import Reporter
 from specdec_cli.config._settings import Settings, first_problem
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine.loading._files import ModelFiles
 
 _PREFIX = "general.sampling."
 _SETTINGS = {

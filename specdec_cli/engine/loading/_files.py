@@ -8,9 +8,14 @@ from specdec_cli.backend._cores import usable_cores
 from specdec_cli.backend._tokenizer import Tokenizer
 from specdec_cli.chat._messages import Message
 from specdec_cli.config._settings import AUTO, LOOKUP, MTP, LoadOptions, Request
-from specdec_cli.engine._automatic_draft import Effort, pick_draft, resolve_target, target_argument
-from specdec_cli.engine._dialogue import Dialogue
-from specdec_cli.engine._placement import Fitter, place_models
+from specdec_cli.engine.assembly._dialogue import Dialogue
+from specdec_cli.engine.loading._automatic_draft import (
+    Effort,
+    pick_draft,
+    resolve_target,
+    target_argument,
+)
+from specdec_cli.engine.loading._placement import Fitter, place_models
 from specdec_cli.models._resolve import check_sources, resolve
 from specdec_cli.models.gguf._header import Header, read_header
 from specdec_cli.models.gguf._heads import misfit, own_head, why_no_own_head

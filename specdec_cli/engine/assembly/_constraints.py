@@ -11,7 +11,7 @@ from specdec_cli.grammar._grammars import Grammar, from_schema, from_text, from_
 from specdec_cli.grammar._reading import read_grammar, read_json_schema
 
 if TYPE_CHECKING:
-    from specdec_cli.engine._files import ModelFiles
+    from specdec_cli.engine.loading._files import ModelFiles
     from specdec_cli.grammar._matcher import Matcher
     from specdec_cli.grammar._thought import AroundThought
 

@@ -8,8 +8,8 @@ from specdec_cli.backend._model import LlamaModel
 from specdec_cli.backend._saved import tokens_to_move
 from specdec_cli.backend._state_store import StateStore
 from specdec_cli.backend.native import _library as native
-from specdec_cli.engine._files import ModelFiles
-from specdec_cli.engine._models import Loaded
+from specdec_cli.engine.loading._files import ModelFiles
+from specdec_cli.engine.loading._models import Loaded
 from specdec_cli.models.gguf._shards import shard_names
 
 

@@ -8,8 +8,8 @@ from specdec_cli._reporter import SilentReporter
 from specdec_cli.backend._tokenizer import Tokenizer
 from specdec_cli.chat._messages import Message
 from specdec_cli.drafting.foreign._spellings import Spellings
-from specdec_cli.engine._dialogue import Dialogue, TemplatedPrompt
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine.assembly._dialogue import Dialogue, TemplatedPrompt
+from specdec_cli.engine.loading._files import ModelFiles
 from specdec_cli.models.gguf._header import Header
 
 _THINK_ALOUD = (

@@ -12,8 +12,8 @@ from specdec_cli.backend.calibration._calibrator import Calibrator
 from specdec_cli.backend.heads._calibration import calibrate_head
 from specdec_cli.backend.placement._devices import Placement
 from specdec_cli.config._settings import AUTO, LOOKUP, Request
-from specdec_cli.engine._automatic_draft import memory_shortfall
-from specdec_cli.engine._files import OWN_HEAD, ModelFiles, Sources
+from specdec_cli.engine.loading._automatic_draft import memory_shortfall
+from specdec_cli.engine.loading._files import OWN_HEAD, ModelFiles, Sources
 from specdec_cli.models._space import format_size
 from specdec_cli.models.gguf._header import Header
 

@@ -10,7 +10,7 @@ from specdec_cli.backend.placement._devices import Placement
 from specdec_cli.backend.placement._footprint import footprint
 from specdec_cli.config._draft_candidates import Candidate, Target, candidate_at, draft_candidates
 from specdec_cli.config._settings import LoadOptions
-from specdec_cli.engine._draft_trial import passes_trial
+from specdec_cli.engine.loading._draft_trial import passes_trial
 from specdec_cli.models._inventory import every_copy
 from specdec_cli.models._resolve import needs_no_request, on_disk, resolve
 from specdec_cli.models._space import format_size

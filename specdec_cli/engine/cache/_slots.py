@@ -9,9 +9,9 @@ from specdec_cli.backend._model import LlamaModel
 from specdec_cli.backend._runner import Runner
 from specdec_cli.backend.native._library import Unavailable
 from specdec_cli.decoding._prefix import shared_length
-from specdec_cli.engine._files import ModelFiles
-from specdec_cli.engine._models import Loaded
-from specdec_cli.engine._prefix_cache import FEWEST_TOKENS, PrefixCache, is_worth_keeping
+from specdec_cli.engine.cache._prefix_cache import FEWEST_TOKENS, PrefixCache, is_worth_keeping
+from specdec_cli.engine.loading._files import ModelFiles
+from specdec_cli.engine.loading._models import Loaded
 
 _THOUGHT_OPENING = 4  # Tokens at a prompt's end.
 

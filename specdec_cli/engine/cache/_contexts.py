@@ -12,12 +12,12 @@ from specdec_cli.backend.heads._head import Head
 from specdec_cli.backend.heads._kinds import open_head
 from specdec_cli.backend.native._library import Unavailable
 from specdec_cli.config._settings import Request
-from specdec_cli.engine._disk_cache import DiskCache
-from specdec_cli.engine._files import Sources
-from specdec_cli.engine._models import Loaded, Models
-from specdec_cli.engine._prefix_cache import PrefixCache
-from specdec_cli.engine._slots import Slots, open_models
 from specdec_cli.engine._submission import Submission
+from specdec_cli.engine.cache._disk_cache import DiskCache
+from specdec_cli.engine.cache._prefix_cache import PrefixCache
+from specdec_cli.engine.cache._slots import Slots, open_models
+from specdec_cli.engine.loading._files import Sources
+from specdec_cli.engine.loading._models import Loaded, Models
 
 USUAL_ANSWER = 1024  # Room for a longer one is made when it gets that far.
 _SHORT_ANSWER = 256

@@ -10,8 +10,8 @@ from specdec_cli.chat._thoughts import THINK
 from specdec_cli.config._settings import Request
 from specdec_cli.decoding._masks import Constraint, Mask, mask_of
 from specdec_cli.decoding._thought_budget import ThoughtBudget, ThoughtForm
-from specdec_cli.engine._constraints import matcher_for
-from specdec_cli.engine._files import ModelFiles
+from specdec_cli.engine.assembly._constraints import matcher_for
+from specdec_cli.engine.loading._files import ModelFiles
 
 
 class Masks(NamedTuple):

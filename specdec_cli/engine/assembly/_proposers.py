@@ -18,11 +18,11 @@ from specdec_cli.drafting._protocols import Proposer
 from specdec_cli.drafting.foreign._foreign_draft import ForeignDraft
 from specdec_cli.drafting.foreign._spellings import Spellings
 from specdec_cli.drafting.foreign._text import DraftText
-from specdec_cli.engine._disk_cache import DiskCache
-from specdec_cli.engine._files import Sources
-from specdec_cli.engine._foreign import Translator
-from specdec_cli.engine._models import Models
 from specdec_cli.engine._submission import Submission
+from specdec_cli.engine.assembly._foreign import Translator
+from specdec_cli.engine.cache._disk_cache import DiskCache
+from specdec_cli.engine.loading._files import Sources
+from specdec_cli.engine.loading._models import Models
 
 _UNTIMED_TAIL = 512
 

@@ -1,0 +1,1 @@
+"""From settings to loaded models: their files, the automatic draft, and their placement."""
