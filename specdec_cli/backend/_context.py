@@ -73,6 +73,7 @@ class Context:
         if slots > 1 and self.recurrent:
             raise Unavailable("a recurrent model's guesses cannot be taken back in a shared batch")
         self.slots, self._pins = slots, slots > 1 and self.windowed
+        self._batch: TokenBatch
         self._lists: CellLists | None = None
         self.cancel = threading.Event()  # Ends a long call with `Cancelled`.
         self.dependants: list[Dependant] = []

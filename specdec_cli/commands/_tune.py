@@ -137,7 +137,7 @@ def _found(settings: "Settings", reporter: Reporter, *, fetch: bool) -> list[tup
     """The profile's draft and the best candidates. With `fetch`, the very best is downloaded."""
     from specdec_cli.config._draft_candidates import Target, draft_candidates
     from specdec_cli.config._settings import AUTO
-    from specdec_cli.engine import _automatic_draft as automatic
+    from specdec_cli.engine.loading import _automatic_draft as automatic
     from specdec_cli.models._resolve import check_sources, on_disk
 
     check_sources(settings.target)

@@ -13,7 +13,7 @@ from specdec_cli.backend._model import LlamaModel
 from specdec_cli.backend._runner import Runner
 from specdec_cli.backend._weights import Weights
 from specdec_cli.commands._app import app
-from specdec_cli.engine import _automatic_draft, _draft_trial
+from specdec_cli.engine.loading import _automatic_draft, _draft_trial
 from specdec_cli.models._space import format_size
 from tests.support.tiny_checkpoints import write_checkpoint
 from tests.support.tiny_models import write_tiny_model
