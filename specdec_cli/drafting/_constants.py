@@ -1,4 +1,4 @@
-"""The policy's numbers. docs/drafting.md says what they do and how to refit them."""
+"""The policy's numbers. docs/internals/drafting.md says what they do and how to refit them."""
 
 # Log-odds that a guess is accepted, as weights of the features in _odds.py.
 # benchmarks/refit_policy.py writes these, from a logistic regression. With a fixed -k they choose

@@ -21,7 +21,7 @@ from specdec_cli.commands._options import (
     option,
 )
 
-_PREDICTION_LIMIT = 4 << 20
+_PREDICTION_BYTES = 4 << 20
 
 
 @command
@@ -121,7 +121,7 @@ def generate(
     unread = UnreadPipe(prompt, files, reporter, messages, prompts)
     unread.check()
 
-    prediction = read_text(predict, limit=_PREDICTION_LIMIT, what="prediction") if predict else ""
+    prediction = read_text(predict, limit=_PREDICTION_BYTES, what="prediction") if predict else ""
     if predict and strict and not prediction.strip():
         raise BadInput(f"There is no text in {predict}, which --strict does not allow.")
     if predict and not ((settings := flags.settings()).speculates and settings.lookup):
