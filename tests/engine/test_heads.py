@@ -84,7 +84,7 @@ def test_a_prompt_is_read_twice_only_where_that_is_cheap(
     with loaded(*write_pair(tmp_path, "mtp"), kernels="flash", **SMALL) as generate:
         costs = generate.engine.costs
         dear = replace(costs, prefill_per_token=token_share * costs.by_width[1])
-        generate.engine.cache._contexts.costs = dear
+        generate.engine._contexts.costs = dear
         monkeypatch.setattr(
             Context,
             "decode",
