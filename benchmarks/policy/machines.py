@@ -18,8 +18,8 @@ def _costs(milliseconds: dict[int, float], prefill: float, *, padded: bool = Fal
     widths = range(1, max(milliseconds) + 1)
     charged = [min(at for at in milliseconds if at >= width) for width in widths]
     times = np.interp(charged if padded else widths, [*milliseconds], [*milliseconds.values()])
-    by_width = dict(zip(widths, (times / 1000).tolist(), strict=True))
-    return Costs(by_width, prefill_per_token=prefill / 1000)
+    by_size = dict(zip(widths, (times / 1000).tolist(), strict=True))
+    return Costs(by_size, prefill_per_token=prefill / 1000)
 
 
 _VNNI_DRAFT = _costs({1: 3.5, 4: 4, 8: 5.5, 16: 9.5, 32: 18}, 0.6)

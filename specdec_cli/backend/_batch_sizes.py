@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from specdec_cli.backend._context import CHUNK, Context
 from specdec_cli.backend._kv_blocks import sizes_within_block
-from specdec_cli.backend._steady import DeviceCosts, SteadyWidth
+from specdec_cli.backend._steady import DeviceCosts, SteadySize
 
 
 class BatchSizes:
@@ -17,12 +17,12 @@ class BatchSizes:
         self, context: Context, exact: Sequence[int] | None, device: DeviceCosts | None
     ) -> None:
         self.exact = exact
-        self.all = exact or range(1, context.widest + 1)
+        self.all = exact or range(1, context.largest_batch + 1)
         # The calls whose guesses a recurrent model takes back with no copy and no replay.
-        self.undoable = [size for size in self.all if size <= context.widest_undoable]
+        self.undoable = [size for size in self.all if size <= context.largest_undoable]
         # Padding that only a copy and a replay can take back would cost more than it saves.
         replays = context.recurrent and not self.undoable
-        self._steady = SteadyWidth(device) if device and not replays else None
+        self._steady = SteadySize(device) if device and not replays else None
         # Where even a plain step replays its padding, no call can stop at a block's edge.
         self._within_blocks = bool(device and exact and not (replays and exact[0] > 1))
         # The output head picks its kernel by the rows asked for, and they shape the graph.

@@ -60,7 +60,7 @@ class Context:
             threads,
         )
         model = weights.handle(kernels.repack)
-        self.widest = kernels.widest
+        self.largest_batch = kernels.largest_batch
         self.native = weights.native() if kernels.native else None
         self.vocabulary: int = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
         self.recurrent = bool(
@@ -105,7 +105,7 @@ class Context:
         (logits,) = self.forward([Span(0, tokens, position, rows)])
         if fault := self.fault(logits):
             raise fault
-        if len(tokens) <= self.widest_undoable:
+        if len(tokens) <= self.largest_undoable:
             self._undoable = range(position + 1, position + len(tokens))
         return logits
 
@@ -115,7 +115,7 @@ class Context:
             raise self._failure()
         self._batch.fill(spans)
         self._undoable = range(0)
-        long = sum(len(span.tokens) for span in spans) > self.widest
+        long = sum(len(span.tokens) for span in spans) > self.largest_batch
         if self._run_long() if long else self._run():
             raise self._failure()
         for span in spans:
@@ -203,10 +203,10 @@ class Context:
         weights, kernels = self._weights, self.kernels
         params = llama.llama_context_default_params()
         # Padding needs cells too, and llama.cpp would clamp the chunk to a smaller context.
-        params.n_ctx = max(size + kernels.widest, CHUNK)
+        params.n_ctx = max(size + kernels.largest_batch, CHUNK)
         params.n_batch = params.n_ubatch = CHUNK
         params.n_seq_max = self.slots * (1 + self._pins)
-        params.n_outputs_max = max(kernels.widest, params.n_seq_max)
+        params.n_outputs_max = max(kernels.largest_batch, params.n_seq_max)
         params.n_threads = params.n_threads_batch = self.threads
         params.flash_attn_type = _FLASH_ATTENTION[kernels.flash_attention]
         params.kv_unified = kernels.unified_cache or self.slots > 1
@@ -255,7 +255,9 @@ class Context:
 
     def _open(self, size: int) -> None:
         weights, kernels, params = self._weights, self.kernels, self.parameters(size)
-        params.n_rs_seq = rollback_states(weights.file, kernels.widest) if self._undoes else 0
+        params.n_rs_seq = (
+            rollback_states(weights.file, kernels.largest_batch) if self._undoes else 0
+        )
         model = weights.handle(kernels.repack)
         self.handle = _library.interruptible(lambda: llama.llama_init_from_model(model, params))
         if not self.handle:
@@ -265,9 +267,9 @@ class Context:
             llama.llama_free(self.handle)
             raise BadInput(f"{weights.file.path} is an embedding model: it cannot write text.")
         self._calls = 0
-        self.size: int = params.n_ctx - kernels.widest
+        self.size: int = params.n_ctx - kernels.largest_batch
         states = llama.llama_n_rs_seq(self.handle)  # 0 where the architecture keeps none.
-        self.widest_undoable: int = states and states + 1
+        self.largest_undoable: int = states and states + 1
         self._undoable = range(0)
         self._batch = TokenBatch(self.handle, self.vocabulary)
         if self.hidden_output:

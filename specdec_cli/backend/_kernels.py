@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 AUTO = "auto"
-WIDEST_CALL = 16
-ALL_WIDTHS = tuple(range(1, WIDEST_CALL + 1))
-WIDEST_NATIVE_CALL = 32
+LARGEST_BATCH = 16
+ALL_SIZES = tuple(range(1, LARGEST_BATCH + 1))
+LARGEST_NATIVE_BATCH = 32
 
 
 @dataclass(frozen=True)
@@ -17,9 +17,9 @@ class Kernels:
     native: bool = False
 
     @property
-    def widest(self) -> int:
+    def largest_batch(self) -> int:
         """The largest batch size of a call that gives logits for all its rows."""
-        return WIDEST_NATIVE_CALL if self.native else WIDEST_CALL
+        return LARGEST_NATIVE_BATCH if self.native else LARGEST_BATCH
 
 
 NATIVE = Kernels("native", flash_attention=True, repack=False, native=True)
@@ -43,7 +43,7 @@ def preference(on_cpu: bool) -> list[tuple[Kernels, int]]:
     Outputs depend on this order: changing it changes the text that users get.
     """
     padded_freely = [
-        (kernels, WIDEST_CALL) for kernels in (FLASH, PADDED, FLASH_UNPACKED, PADDED_UNPACKED)
+        (kernels, LARGEST_BATCH) for kernels in (FLASH, PADDED, FLASH_UNPACKED, PADDED_UNPACKED)
     ]
     if not on_cpu:
         return padded_freely

@@ -109,7 +109,7 @@ class LlamaModel:
         if self.context.recurrent:
             # A call of its own moves the next snapshot forward, so replays do not pile up.
             end = min(first, certain)
-        elif len(sequence) - len(cache.tokens) > self.context.widest:
+        elif len(sequence) - len(cache.tokens) > self.context.largest_batch:
             end = first
         else:
             return

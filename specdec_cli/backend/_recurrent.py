@@ -7,10 +7,10 @@ _SHARE_OF_WEIGHTS = 0.1
 _ALWAYS_AFFORDABLE_BYTES = 2**28
 
 
-def rollback_states(file: ModelFile, widest: int) -> int:
+def rollback_states(file: ModelFile, largest: int) -> int:
     """The file alone decides, never the free memory: a GPU's kernels may depend on the answer."""
     affordable = max(_SHARE_OF_WEIGHTS * file.size_bytes, _ALWAYS_AFFORDABLE_BYTES)
-    return min(max(int(affordable / max(state_bytes(file), 1)), _FEWEST), widest - 1)
+    return min(max(int(affordable / max(state_bytes(file), 1)), _FEWEST), largest - 1)
 
 
 def state_bytes(file: ModelFile) -> int:

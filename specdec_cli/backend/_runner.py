@@ -34,7 +34,9 @@ class Runner:
         self.evict: Callable[[], bool] = lambda: False  # Empties an idle cache, if there is one.
         self.usual_sharing = 1.0  # How many sequences were in its recent passes.
         # In a shared context, each sequence's guesses are given room before they are made.
-        self._most_cells = limit if context.slots == 1 else (limit + context.widest) * context.slots
+        self._most_cells = (
+            limit if context.slots == 1 else (limit + context.largest_batch) * context.slots
+        )
         self._queued: dict[KVCache, Call] = {}
         self._recalled: list[int] | None = None
 
@@ -103,7 +105,7 @@ class Runner:
         tokens = rows = 0
         for call in calls:
             tokens, rows = tokens + len(call.tokens), rows + call.rows
-            if batch and (tokens > CHUNK or rows > self.context.widest):
+            if batch and (tokens > CHUNK or rows > self.context.largest_batch):
                 yield batch
                 batch, tokens, rows = [], len(call.tokens), call.rows
             batch.append(call)

@@ -44,20 +44,20 @@ class Snapshots:
         return self._context.restore(self._states[length], length)
 
 
-def with_rollback(costs: Costs, context: Context, widths: Sequence[int]) -> Costs:
-    """A round's costs, from those of the bare calls of these `widths`. The context is emptied."""
+def with_rollback(costs: Costs, context: Context, sizes: Sequence[int]) -> Costs:
+    """A round's costs, from those of the bare calls of these `sizes`. The context is emptied."""
     if not context.recurrent:
         return costs
-    if undoable := [width for width in widths if width <= context.widest_undoable]:
+    if undoable := [size for size in sizes if size <= context.largest_undoable]:
         # Its calls were timed with their states. A round is one of them, and replays nothing.
-        by_width = {width: each for width, each in costs.by_width.items() if width <= undoable[-1]}
-        return replace(costs, by_width=by_width, replays=False)
+        by_size = {size: each for size, each in costs.by_size.items() if size <= undoable[-1]}
+        return replace(costs, by_size=by_size, replays=False)
     saving, restoring = _copy_seconds(context)
     # Any call with a guess or with padding begins with a copy.
-    by_width = {
-        width: each + saving * (max(width, widths[0]) > 1) for width, each in costs.by_width.items()
+    by_size = {
+        size: each + saving * (max(size, sizes[0]) > 1) for size, each in costs.by_size.items()
     }
-    return replace(costs, by_width=by_width, replays=True, restore_seconds=restoring)
+    return replace(costs, by_size=by_size, replays=True, restore_seconds=restoring)
 
 
 def _copy_seconds(context: Context) -> tuple[float, float]:

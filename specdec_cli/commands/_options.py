@@ -57,7 +57,7 @@ class ModelOptions:
     ] = None
     bit_exact: Annotated[
         bool | None,
-        _speculation("--bit-exact/--no-bit-exact", "Keep to kernels that agree at every width."),
+        _speculation("--bit-exact/--no-bit-exact", "Keep to kernels that are batch-invariant."),
     ] = None
     kernels: Annotated[
         str | None,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-# Standard deviations, in log seconds, for the curve's level, its steepness and each width's step.
+# Standard deviations, in log seconds, for the curve's level, its steepness and each size's step.
 _CALIBRATION_ERROR = (0.5, 0.09, 0.03)
 _DRIFT_PER_CALL = (0.04, 0.005, 0.002)
 _TIMING_NOISE = 0.12
@@ -20,7 +20,7 @@ _BULK_ATTENTION = 0.25  # Half the context on average, at about twice the speed.
 class Costs:
     """Seconds, as measured with `context` tokens in the cache."""
 
-    by_width: Mapping[int, float]  # Every width from 1 up; a padded one costs as its padding.
+    by_size: Mapping[int, float]  # Every batch size from 1 up; a padded one costs as its padding.
     context: int = 0
     per_row_and_token: float = 0.0  # What each further token of context adds to each row.
     prefill_per_token: float = 0.0
@@ -32,21 +32,23 @@ class CostCurve:
     """A Kalman filter on the calibration's error.
 
     It first blames a surprise on the whole machine, which leaves the best draft length as it was.
-    Only what differs between widths bends the curve.
+    Only what differs between sizes bends the curve.
     """
 
     def __init__(self, costs: Costs) -> None:
         self.costs = costs
-        self.widest = max(costs.by_width)
+        self.largest_batch = max(costs.by_size)
         self.beside: CostCurve | None = None  # Another model's curve on the same machine.
         # How many sequences share a call. Each is charged as if the others sent as many rows.
         self.sharing = 1
-        widths = np.arange(1, self.widest + 1)
-        self._calibrated = np.array([costs.by_width[width] for width in widths.tolist()])
-        self._attention = costs.per_row_and_token * widths
-        level, slope = np.ones(self.widest), np.log(widths / 2)
-        shapes = np.array([np.outer(level, level), np.outer(slope, slope), np.eye(self.widest)])
-        self._first_doubt = np.tensordot(np.square(_CALIBRATION_ERROR), shapes, 1)  # (width, width)
+        sizes = np.arange(1, self.largest_batch + 1)
+        self._calibrated = np.array([costs.by_size[size] for size in sizes.tolist()])
+        self._attention = costs.per_row_and_token * sizes
+        level, slope = np.ones(self.largest_batch), np.log(sizes / 2)
+        shapes = np.array(
+            [np.outer(level, level), np.outer(slope, slope), np.eye(self.largest_batch)]
+        )
+        self._first_doubt = np.tensordot(np.square(_CALIBRATION_ERROR), shapes, 1)  # (size, size)
         self._drift = np.tensordot(np.square(_DRIFT_PER_CALL), shapes, 1)
         self._last_surprise = 0.0
         self.forget()
@@ -55,21 +57,21 @@ class CostCurve:
         """Go back to the calibration, or below it if the machine has proved quicker since."""
         level = min(self.beside._factors[0], 1.0) if self.beside else 1.0
         self._doubt = self._first_doubt.copy()
-        self._factors: NDArray[np.float64] = np.full(self.widest, level)
+        self._factors: NDArray[np.float64] = np.full(self.largest_batch, level)
 
-    def seconds(self, width: int, context: int) -> float:
-        """One sequence's share of a call in which it has `width` rows."""
-        if width > self.widest:
+    def seconds(self, size: int, context: int) -> float:
+        """One sequence's share of a call in which it has `size` rows."""
+        if size > self.largest_batch:
             return max(
-                self.seconds(1, context) + self.prefill_seconds(width),
-                self.seconds(self.widest, context),
+                self.seconds(1, context) + self.prefill_seconds(size),
+                self.seconds(self.largest_batch, context),
             )
-        return self._whole_call(width * self.sharing, context) / self.sharing
+        return self._whole_call(size * self.sharing, context) / self.sharing
 
-    def at_every_width(self, context: int) -> list[float]:
-        """`seconds` from width 1 to the widest."""
+    def at_every_size(self, context: int) -> list[float]:
+        """`seconds` from size 1 to the largest."""
         if self.sharing > 1:
-            return [self.seconds(width, context) for width in range(1, self.widest + 1)]
+            return [self.seconds(size, context) for size in range(1, self.largest_batch + 1)]
         attended = self._calibrated + self._attention * (context - self.costs.context)
         seconds: list[float] = (np.maximum(attended, self._calibrated / 2) * self._factors).tolist()
         return seconds
@@ -84,26 +86,26 @@ class CostCurve:
         attention = self.costs.per_row_and_token * (tokens - self.costs.context) * _BULK_ATTENTION
         return tokens * (self.costs.prefill_per_token + max(attention, 0)) * float(self._factors[0])
 
-    def observe(self, width: int, context: int, seconds: float) -> None:
+    def observe(self, size: int, context: int, seconds: float) -> None:
         """Learn from one sequence's timing, unless it may hold other sequences' work."""
         if self.sharing == 1:
-            self.observe_whole_call(width, context, seconds)
+            self.observe_whole_call(size, context, seconds)
 
-    def observe_whole_call(self, width: int, context: int, seconds: float) -> None:
-        if width > self.widest or seconds <= 0:
+    def observe_whole_call(self, size: int, context: int, seconds: float) -> None:
+        if size > self.largest_batch or seconds <= 0:
             return
-        surprise = math.log(seconds / self._whole_call(width, context))
+        surprise = math.log(seconds / self._whole_call(size, context))
         believed = min(surprise, max(self._last_surprise, _LARGEST_STALL))
         self._last_surprise = surprise
         self._doubt += self._first_doubt if abs(believed) > _CHANGE_OF_SPEED else self._drift
-        shared = self._doubt[width - 1].copy()
-        gain = shared / (shared[width - 1] + _TIMING_NOISE**2)
+        shared = self._doubt[size - 1].copy()
+        gain = shared / (shared[size - 1] + _TIMING_NOISE**2)
         self._factors *= np.exp(gain * believed)
         self._doubt -= gain[:, None] * shared
 
     def _whole_call(self, rows: int, context: int) -> float:
-        costs, width = self.costs, min(rows, self.widest)
-        measured = costs.by_width[width]
-        attention = costs.per_row_and_token * width * (context - costs.context)
-        seconds = max(measured + attention, measured / 2) * float(self._factors[width - 1])
-        return seconds * (rows / width)
+        costs, size = self.costs, min(rows, self.largest_batch)
+        measured = costs.by_size[size]
+        attention = costs.per_row_and_token * size * (context - costs.context)
+        seconds = max(measured + attention, measured / 2) * float(self._factors[size - 1])
+        return seconds * (rows / size)

@@ -40,10 +40,10 @@ def estimated_speedup(costs: Costs, rounds: Iterable[Round]) -> float | None:
         return None
     measured, expected, singles = np.array(calls).T
     # Arithmetic and memory slow down apart, so large batches may have drifted more than small.
-    width, drift = np.log(expected / singles), np.log(measured / expected)
-    spread = width - width.mean()
+    size, drift = np.log(expected / singles), np.log(measured / expected)
+    spread = size - size.mean()
     surprise = (drift - np.median(drift)).clip(-_STALL, _STALL)
     steepening = spread @ surprise / (spread @ spread + _PRIOR_WEIGHT)
-    level = measured.sum() / (expected * np.exp(steepening * width)).sum()
+    level = measured.sum() / (expected * np.exp(steepening * size)).sum()
     # Whatever a noisy calibration says, one token costs no more than the average call did.
     return float(min(level * plain, verifying * np.mean(tokens)) / spent)

@@ -9,7 +9,7 @@ from specdec_cli.drafting import _constants
 
 def affordable_tail(target: Costs, draft: Costs) -> int:
     """How many tokens the draft prefills in the time of a few of the target's steps."""
-    seconds = _constants.PREFILL_STEPS * target.by_width[1]
+    seconds = _constants.PREFILL_STEPS * target.by_size[1]
     return max(int(seconds / max(draft.prefill_per_token, 1e-6)), _constants.SHORTEST_TAIL)
 
 

@@ -24,7 +24,7 @@ class Plan:
         room: int,
         restore: float | None = None,
     ) -> None:
-        """`verify_seconds` has each width from 1.
+        """`verify_seconds` has each size from 1.
 
         Where a miss makes the target decode the kept tokens again, it also takes `restore` seconds.
         """

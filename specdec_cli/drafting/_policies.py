@@ -88,11 +88,11 @@ class CostAware:
             return
         context = finished.position
         replay = self._curve.replay_seconds(self._replayed, context) if self._replayed else 0.0
-        width = len(finished.guesses) + 1
-        own = self._curve.seconds(width, context)
-        self._curve.observe(width, context, finished.verify_seconds * own / (own + replay))
+        size = len(finished.guesses) + 1
+        own = self._curve.seconds(size, context)
+        self._curve.observe(size, context, finished.verify_seconds * own / (own + replay))
         self._replayed = len(finished.tokens) if finished.rejection else 0
-        verifying = self._curve.seconds(width, context) + replay
+        verifying = self._curve.seconds(size, context) + replay
         # Drafting beyond that was catching up, which says nothing about the rounds to come.
         drafting = min(finished.draft_seconds, 2 * verifying)
         calls = (drafting + verifying) / self._curve.seconds(1, context)
@@ -101,7 +101,7 @@ class CostAware:
 
     def _plan(self, context: int, room: int) -> Plan:
         speedup = max(self._recent_tokens / self._recent_calls, 1.0)
-        seconds = self._curve.at_every_width(context)
+        seconds = self._curve.at_every_size(context)
         costs = self._curve.costs
         restore = costs.restore_seconds if costs.replays else None
         return Plan(seconds, speedup / seconds[0], room, restore)

@@ -51,7 +51,8 @@ class Scheduler:
             decoding = [each for each in self.running if not each.prefill]
             pieces = self._pieces(len(decoding))
             rows = (
-                sum(tokens for _, tokens in pieces.values()) + len(decoding) * self._context.widest
+                sum(tokens for _, tokens in pieces.values())
+                + len(decoding) * self._context.largest_batch
             )
             if len(self.running) < 2 or self._make_room(rows):
                 return decoding, pieces

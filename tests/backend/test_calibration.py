@@ -45,8 +45,8 @@ def test_it_is_paid_for_once_for_each_thread_count(model, measurements):
         lambda text: "",
         lambda text: text[:-9],
         lambda text: json.dumps(json.loads(text) | {"kernels": "fancy"}),
-        lambda text: json.dumps(json.loads(text) | {"exact_widths": [1, 999]}),
-        lambda text: json.dumps(json.loads(text) | {"costs": {"by_width": {"1": 0}}}),
+        lambda text: json.dumps(json.loads(text) | {"exact_sizes": [1, 999]}),
+        lambda text: json.dumps(json.loads(text) | {"costs": {"by_size": {"1": 0}}}),
     ],
 )
 def test_a_damaged_cache_is_measured_again(model, measurements, specdec_home, damage):

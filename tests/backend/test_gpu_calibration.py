@@ -9,7 +9,7 @@ import pytest
 from specdec_cli._reporter import SilentReporter
 from specdec_cli.backend._model import LlamaModel
 from specdec_cli.backend._runner import Runner
-from specdec_cli.backend._steady import DeviceCosts, SteadyWidth
+from specdec_cli.backend._steady import DeviceCosts, SteadySize
 from specdec_cli.backend.calibration import _exact_sets
 from specdec_cli.backend.placement import _devices
 from tests.support import tiny_models
@@ -122,7 +122,7 @@ def test_the_policy_is_told_what_a_run_costs_and_not_each_width_alone(model, mon
 
 
 def paced(curve, change, calls):
-    steady = SteadyWidth(DeviceCosts({width: curve(width) for width in WIDTHS}, change))
+    steady = SteadySize(DeviceCosts({width: curve(width) for width in WIDTHS}, change))
     return [steady.pick(WIDTHS, tokens) for tokens in calls]
 
 
@@ -138,7 +138,7 @@ def test_where_a_change_is_free_nothing_is_padded():
 
 
 @pytest.mark.parametrize("curve", [flat_curve, steep_curve])
-def test_steady_widths_cost_no_more_than_one_width_or_every_width(curve):
+def test_steady_sizes_cost_no_more_than_one_size_or_every_size(curve):
     dice = random.Random(0)
     calls = [min(1 + int(dice.expovariate(0.3)), 16) for _ in range(400)]
 

@@ -83,7 +83,7 @@ def test_a_prompt_is_read_twice_only_where_that_is_cheap(
     widths, decode = [], Context.decode
     with loaded(*write_pair(tmp_path, "mtp"), kernels="flash", **SMALL) as generate:
         costs = generate.engine.costs
-        dear = replace(costs, prefill_per_token=token_share * costs.by_width[1])
+        dear = replace(costs, prefill_per_token=token_share * costs.by_size[1])
         generate.engine._contexts.costs = dear
         monkeypatch.setattr(
             Context,

@@ -49,7 +49,7 @@ def test_no_copy_and_no_replay_and_the_same_bits(tmp_path, monkeypatch, kind, ke
     monkeypatch.setattr("specdec_cli.backend._context.rollback_states", lambda *_: 3)
     with loaded(path, path, threads=1, kernels=kernels) as generate:
         engine = generate.engine
-        assert (max(engine.costs.by_width), engine.costs.replays) == (4, False)
+        assert (max(engine.costs.by_size), engine.costs.replays) == (4, False)
         assert generate.models.target.calibration.batch_invariant == (kernels == "native")
         rows, starts, copies = rows_with_wrong_guesses(engine.target, monkeypatch)
         assert not copies
@@ -65,19 +65,19 @@ def test_the_policy_counts_copies_and_replays_where_there_are_some(tmp_path, mon
     with loaded(write(tmp_path, "hybrid"), threads=1, kernels="native") as generate:
         costs, calls = generate.engine.costs, generate.models.cost_curve()
     assert (costs.replays, costs.restore_seconds) == (True, 3)
-    assert [costs.by_width[width] - calls[width] for width in (1, 2, 8)] == pytest.approx([0, 5, 5])
+    assert [costs.by_size[width] - calls[width] for width in (1, 2, 8)] == pytest.approx([0, 5, 5])
 
 
 def test_calls_are_timed_with_the_states_that_they_keep(tmp_path, monkeypatch):
     kept, decode = set(), Context.decode
 
     def watched(context, *call, **rows):
-        kept.add(context.widest_undoable)
+        kept.add(context.largest_undoable)
         return decode(context, *call, **rows)
 
     monkeypatch.setattr(Context, "decode", watched)
     with loaded(write(tmp_path, "qwen35"), threads=1, kernels="native") as generate:
-        assert kept == {generate.engine.target.context.widest_undoable} == {32}
+        assert kept == {generate.engine.target.context.largest_undoable} == {32}
 
 
 def test_an_answer_that_ends_among_guesses_is_reused_from_disk(tmp_path):

@@ -27,7 +27,7 @@ def logits_in_calls(context, tokens, widths):
     context.clear()
     found, done, widths = {}, 0, cycle(widths)
     while part := tokens[done : done + next(widths)]:
-        rows = np.array(context.decode(part, done, rows=min(len(part), context.widest)))
+        rows = np.array(context.decode(part, done, rows=min(len(part), context.largest_batch)))
         done += len(part)
         found |= dict(enumerate(rows, done - len(rows)))
     return found

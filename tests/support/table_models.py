@@ -58,8 +58,8 @@ def similar_table(table, seed, error=1.0):
 
 
 def costs_of(cost, widest=16, **more):
-    by_width = {width: cost(width) for width in range(1, widest + 1)}
-    return Costs(by_width, prefill_per_token=cost(100) / 100, **more)
+    by_size = {width: cost(width) for width in range(1, widest + 1)}
+    return Costs(by_size, prefill_per_token=cost(100) / 100, **more)
 
 
 def model_drafter(model, rule, lookup=None, vocabulary=None, context=10**6, on_outgrown=None):

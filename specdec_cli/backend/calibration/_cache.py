@@ -23,7 +23,7 @@ class Calibration:
     """The kernels that a model runs on here, its exact batch sizes, and the costs of calls."""
 
     kernels: str
-    exact_widths: tuple[int, ...] | None  # None: logits may depend on the batch size.
+    exact_sizes: tuple[int, ...] | None  # None: logits may depend on the batch size.
     costs: Costs
     left_to_llama_cpp: tuple[str, ...] = ()  # By the native kernels.
     retimings: int = 0  # Costs taken on a busy machine get this many more tries on a quiet one.
@@ -38,9 +38,9 @@ class Calibration:
     @property
     def padding_cost(self) -> float | None:
         """Returns, on a device, the time of a plain step over that of an unpadded one."""
-        if not (self.device and self.exact_widths):
+        if not (self.device and self.exact_sizes):
             return None
-        return self.device.by_width[self.exact_widths[0]] / self.device.by_width[1]
+        return self.device.by_size[self.exact_sizes[0]] / self.device.by_size[1]
 
 
 _FORMAT = TypeAdapter(Calibration)
@@ -59,11 +59,11 @@ class CalibrationCache:
             stored = _FORMAT.validate_json(self._path.read_bytes())
         except (OSError, ValueError):
             return None
-        by_size, exact = stored.costs.by_width, stored.exact_widths
+        by_size, exact = stored.costs.by_size, stored.exact_sizes
         sound = (
             stored.kernels in BY_NAME
             and list(by_size) == list(range(1, len(by_size) + 1))
-            and 0 < len(by_size) <= BY_NAME[stored.kernels].widest
+            and 0 < len(by_size) <= BY_NAME[stored.kernels].largest_batch
             and all(0 < seconds < math.inf for seconds in by_size.values())
             and 0 < stored.costs.prefill_per_token < math.inf
             and 0 <= stored.costs.per_row_and_token < math.inf
@@ -78,6 +78,6 @@ class CalibrationCache:
 
 
 def _covers(device: DeviceCosts, calibration: Calibration) -> bool:
-    sizes = (1, *(calibration.exact_widths or calibration.costs.by_width))
-    seconds = [device.by_width.get(size, 0) for size in sizes]
+    sizes = (1, *(calibration.exact_sizes or calibration.costs.by_size))
+    seconds = [device.by_size.get(size, 0) for size in sizes]
     return all(0 < each < math.inf for each in seconds) and 0 <= device.change < math.inf

@@ -10,7 +10,7 @@ from specdec_cli._reporter import Advance, Reporter
 from specdec_cli.backend import _kernels
 from specdec_cli.backend._context import CHUNK, Context
 from specdec_cli.backend._cores import idle_cores
-from specdec_cli.backend._kernels import ALL_WIDTHS, NATIVE, WIDEST_CALL, Kernels
+from specdec_cli.backend._kernels import ALL_SIZES, LARGEST_BATCH, NATIVE, Kernels
 from specdec_cli.backend._weights import Weights
 from specdec_cli.backend.calibration import _exact_sets
 from specdec_cli.backend.calibration._cache import Calibration, CalibrationCache
@@ -22,8 +22,8 @@ from specdec_cli.backend.native import _library as native_library
 # Past this size a CPU gets a shorter probe. The size decides, never a timing, so that the
 # outcome is the same on every run.
 _LARGE_PARAMETERS = 4e9
-_DRAFT_SIZES = ALL_WIDTHS[:8]
-_SPARSE_SIZES = (1, 2, 4, 6, 8, 16, NATIVE.widest)
+_DRAFT_SIZES = ALL_SIZES[:8]
+_SPARSE_SIZES = (1, 2, 4, 6, 8, 16, NATIVE.largest_batch)
 _SPLIT = (37, 2, 1)  # Together too long for a single kernel's pass, and long enough for BLAS.
 # llama.cpp's CPU backend changes kernel for an expert that gets eight rows. The text decides when
 # that happens, so no probe would be sure to see it.
@@ -46,7 +46,7 @@ class Calibrator:
         partial = bool(placement.cpu_experts) or 0 <= placement.layers < weights.file.layers
         self._on_cpu = partial or not self._gpu
         large = self._on_cpu and weights.file.parameters > _LARGE_PARAMETERS
-        self._sizes, self._span = (ALL_WIDTHS[:8], 20) if large else (ALL_WIDTHS, 24)
+        self._sizes, self._span = (ALL_SIZES[:8], 20) if large else (ALL_SIZES, 24)
 
     def for_target(self, *, bit_exact: bool, kernels: str) -> Calibration:
         """Takes the first exact kernels in the order of preference, with any named ones first."""
@@ -55,11 +55,11 @@ class Calibrator:
             return self._fastest(native, self._sizes)
         order = _kernels.preference(self._on_cpu)
         if kernels == NATIVE.name:
-            order = [(NATIVE, WIDEST_CALL)]
+            order = [(NATIVE, LARGEST_BATCH)]
         elif native:
             order.insert(0, (NATIVE, 2))
         elif kernels != _kernels.AUTO:
-            order.insert(0, (_kernels.BY_NAME[kernels], WIDEST_CALL))
+            order.insert(0, (_kernels.BY_NAME[kernels], LARGEST_BATCH))
 
         def measure() -> Calibration:
             for candidate in order:
@@ -96,10 +96,10 @@ class Calibrator:
             return stored
         began, worked = time.perf_counter(), time.process_time()
         if stored:
-            sizes = stored.exact_widths or tuple(stored.costs.by_width)
+            sizes = stored.exact_sizes or tuple(stored.costs.by_size)
             timed = self._time(_kernels.BY_NAME[stored.kernels], sizes)
             calibration = replace(
-                timed, exact_widths=stored.exact_widths, retimings=stored.retimings - 1
+                timed, exact_sizes=stored.exact_sizes, retimings=stored.retimings - 1
             )
         else:
             calibration = replace(measure(), retimings=_RETIMINGS)
@@ -114,7 +114,7 @@ class Calibrator:
         if kernels.native and not self._left_by(kernels):
             timed = self._time(kernels, ())
             if timed.batch_invariant:  # Its long prompt may have shown more.
-                return replace(timed, exact_widths=tuple(range(1, kernels.widest + 1)))
+                return replace(timed, exact_sizes=tuple(range(1, kernels.largest_batch + 1)))
         title = (
             f"Probing {self._weights.file.name} for exact batch sizes ({kernels.name}; once only)"
         )
@@ -131,17 +131,17 @@ class Calibrator:
             if not self._weights.placement.devices:
                 return Calibration(kernels.name, exact, probe.costs(exact), self._left_by(kernels))
         found = self._time_on_device(kernels, sets if by_speed and self._gpu else sets[:1])
-        if found.exact_widths and (cost := found.padding_cost or 1) > _NOTABLE_PADDING:
+        if found.exact_sizes and (cost := found.padding_cost or 1) > _NOTABLE_PADDING:
             self._reporter.notice(
                 f"To stay bit-exact, {self._weights.file.name} pads a single token to "
-                f"{found.exact_widths[0]} rows, so a plain step takes {cost - 1:.0%} longer. "
+                f"{found.exact_sizes[0]} rows, so a plain step takes {cost - 1:.0%} longer. "
                 "--no-bit-exact does not."
             )
         return found
 
     def _time_on_device(self, kernels: Kernels, exact_sets: Sequence[Sizes] = ()) -> Calibration:
         weights = self._weights
-        sizes = sorted({1}.union(*exact_sets)) if exact_sets else ALL_WIDTHS
+        sizes = sorted({1}.union(*exact_sets)) if exact_sets else ALL_SIZES
         title = f"Timing {weights.file.name} (once only)"
         with self._measuring(kernels, title, DeviceTimer.steps(sizes)) as (context, advance):
             timer, exact = DeviceTimer(context, advance), None
@@ -149,8 +149,8 @@ class Calibrator:
             if exact_sets:
                 key = (weights.file.fingerprint, str(weights.placement), kernels.name)
                 most = self._most_rows(kernels)
-                largest = min(context.widest_undoable or most, most)
-                chosen = _exact_sets.choose(exact_sets, device.by_width, key, largest)
+                largest = min(context.largest_undoable or most, most)
+                chosen = _exact_sets.choose(exact_sets, device.by_size, key, largest)
                 exact = _up_to(most, chosen) or _up_to(most, exact_sets[0])
             costs = timer.costs(device, exact or sizes, draft=weights.draft)
         return Calibration(kernels.name, exact, costs, device=device)
@@ -172,7 +172,7 @@ class Calibrator:
             at_risk = any(node.startswith("MUL_MAT_ID") for node in self._left_by(kernels))
         else:
             at_risk = self._on_cpu and self._weights.has_experts
-        return _MOST_ROWS_FOR_CPU_EXPERTS if at_risk else kernels.widest
+        return _MOST_ROWS_FOR_CPU_EXPERTS if at_risk else kernels.largest_batch
 
     def _left_by(self, kernels: Kernels) -> tuple[str, ...]:
         """Returns the kinds of node that the native kernels have left to llama.cpp so far."""

@@ -7,7 +7,7 @@ from time import perf_counter
 from specdec_cli._reporter import Advance
 from specdec_cli.backend._context import CHUNK, Context
 from specdec_cli.backend._kv_blocks import BLOCK
-from specdec_cli.backend._steady import DeviceCosts, SteadyWidth
+from specdec_cli.backend._steady import DeviceCosts, SteadySize
 from specdec_cli.decoding._costs import Costs
 
 _COLD_CALLS = 2  # After a change, CUDA launches one call kernel by kernel, and captures the next.
@@ -51,26 +51,26 @@ class DeviceTimer:
         """Returns the cost curve, with each call's share of a run's padding and changes of size."""
         alone = {}
         for tokens in range(1, sizes[-1] + 1):
-            enough = [device.by_width[size] for size in sizes if size >= tokens]
+            enough = [device.by_size[size] for size in sizes if size >= tokens]
             alone[tokens] = min(enough[0], 1.1 * min(enough))  # A larger call does no less work.
         calls = [min(tokens, sizes[-1]) for tokens in (_DRAFT_CALLS if draft else _TARGET_CALLS)]
-        run = min(self._run(calls, SteadyWidth(device), sizes) for _ in range(_PASSES))
+        run = min(self._run(calls, SteadySize(device), sizes) for _ in range(_PASSES))
         extra = (run - sum(alone[tokens] for tokens in calls)) / len(calls)
         share = min(max(extra, 0.0), device.change)  # More than a change each is a busy machine.
         self._advance(1)
-        by_width = {tokens: seconds + share for tokens, seconds in alone.items()}
+        by_size = {tokens: seconds + share for tokens, seconds in alone.items()}
         if not draft:
-            by_width[1] = alone[1]  # Plain decoding never changes size.
+            by_size[1] = alone[1]  # Plain decoding never changes size.
         depth, prefill, deep = self._deep(sizes[-1])
         self._advance(1)
         return Costs(
-            by_width,
+            by_size,
             per_row_and_token=max(deep - alone[sizes[-1]], 0.0) / sizes[-1] / depth,
             prefill_per_token=prefill,
             replays=self._context.recurrent,
         )
 
-    def _run(self, calls: Sequence[int], steady: SteadyWidth, sizes: Sequence[int]) -> float:
+    def _run(self, calls: Sequence[int], steady: SteadySize, sizes: Sequence[int]) -> float:
         seconds = 0.0
         for tokens in calls:
             if self._position + sizes[-1] > BLOCK:  # A new block would build the graph again.

@@ -75,7 +75,7 @@ class Probe:
             return sets
         # Where a plain step's padding must be replayed, calls cannot keep to blocks after all.
         for depth in (edge - before for edge in (BLOCK, last) for before in _ACROSS_EDGE):
-            replayed = [each for each in sets if each[0] > max(self._context.widest_undoable, 1)]
+            replayed = [each for each in sets if each[0] > max(self._context.largest_undoable, 1)]
             parts = [
                 part for each in replayed for part in self._agreeing(each, depth, most_padding)
             ]
@@ -99,7 +99,7 @@ class Probe:
         charged = rows if sparse else [min(s for s in sizes if s >= count) for count in rows]
         seconds = np.interp(charged, sizes, list(deep.values())).tolist()
         return Costs(
-            by_width=dict(zip(rows, seconds, strict=True)),
+            by_size=dict(zip(rows, seconds, strict=True)),
             context=_CPU_DEPTH,
             per_row_and_token=max(attention, 0.0) / middle / _CPU_DEPTH,
             prefill_per_token=self._prefill_seconds[_CPU_DEPTH] / _CPU_DEPTH,

@@ -22,7 +22,7 @@ from specdec_cli.decoding._costs import Costs
 from specdec_cli.decoding._sampling import Logits
 
 _DEPTH = 72  # Attention changes kernel at 64 rows.
-_WIDTHS = (1, 2, 3, 5, 8, 1)
+_SIZES = (1, 2, 3, 5, 8, 1)
 _TIMED_ROUNDS = 8
 _UNDISTURBED_SHARE = 0.8  # Of the threads' cores, those that a quiet machine has idle.
 _RETIMINGS = 2
@@ -31,11 +31,11 @@ _RETIMINGS = 2
 def calibrate_head(
     weights: Weights, target: Weights, calibration: Calibration, threads: int
 ) -> Calibration:
-    """Its costs are those of one call. It has exact widths only if the target keeps its bits."""
-    kernels, widths = calibration.kernels, calibration.exact_widths
+    """Its costs are those of one call. It has exact sizes only if the target keeps its bits."""
+    kernels, sizes = calibration.kernels, calibration.exact_sizes
     library = kernels == NATIVE.name and native.identity()
     partner = (target.file.fingerprint, str(target.placement), target.mapped)
-    cache = CalibrationCache(weights, threads, ("head", partner, kernels, widths, library))
+    cache = CalibrationCache(weights, threads, ("head", partner, kernels, sizes, library))
     measured = cache.read()
     if not measured or (measured.retimings and idle_cores() > _UNDISTURBED_SHARE * threads):
         tries = measured.retimings - 1 if measured else _RETIMINGS
@@ -44,24 +44,24 @@ def calibrate_head(
         measured = replace(_measure(weights, target, calibration, threads), retimings=busy * tries)
         cache.write(measured)
     # They are kept as shares of the target's call, and so follow it when that is timed again.
-    shares, unit = measured.costs, calibration.costs.by_width[1]
-    costs = Costs({1: unit * shares.by_width[1]}, prefill_per_token=unit * shares.prefill_per_token)
+    shares, unit = measured.costs, calibration.costs.by_size[1]
+    costs = Costs({1: unit * shares.by_size[1]}, prefill_per_token=unit * shares.prefill_per_token)
     return replace(measured, costs=costs)
 
 
 def _measure(
     weights: Weights, target: Weights, calibration: Calibration, threads: int
 ) -> Calibration:
-    widths, dice = calibration.exact_widths, random.Random(0)
+    sizes, dice = calibration.exact_sizes, random.Random(0)
     with closing(Context(target, BY_NAME[calibration.kernels], CHUNK, threads)) as context:
-        invariant = calibration.batch_invariant or not widths
-        model = LlamaModel(Runner(context), widths, batch_invariant=invariant)
+        invariant = calibration.batch_invariant or not sizes
+        model = LlamaModel(Runner(context), sizes, batch_invariant=invariant)
         text = [dice.randrange(context.vocabulary) for _ in range(2 * _DEPTH)]
         with (
             closing(open_head(weights, model)) as head,
             weights.reporter.task(f"Checking the head of {weights.file.name} (once only)"),
         ):
-            plain = _rows(model, None, text) if widths else []
+            plain = _rows(model, None, text) if sizes else []
             exact = np.array_equal(plain, _rows(model, head, text))
             shares = _shares(model, head, weights, text)
     return Calibration(calibration.kernels, (1,) if exact else None, shares)
@@ -71,9 +71,9 @@ def _rows(model: LlamaModel, head: Head | None, text: list[int]) -> list[Logits]
     model.reset()
     model.runner.feed(head)
     rows, length = [model.start(text[:_DEPTH])[0]], _DEPTH + 1
-    for width in _WIDTHS:
-        rows += map(np.copy, model.score(text[:length], text[length:][: width - 1], width))
-        length += width
+    for size in _SIZES:
+        rows += map(np.copy, model.score(text[:length], text[length:][: size - 1], size))
+        length += size
     return rows
 
 

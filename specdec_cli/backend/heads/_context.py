@@ -16,7 +16,7 @@ from specdec_cli.backend.native._library import computed_by
 from specdec_cli.decoding._sampling import Logits
 
 # llama.cpp sets memory aside for the logits of every row of an EAGLE-3 or DFlash call.
-WIDEST_HEAD_CALL = 128
+LARGEST_HEAD_BATCH = 128
 
 
 class HeadContext:
@@ -59,8 +59,8 @@ class HeadContext:
 
     def open(self) -> None:
         """Only while the target holds nothing: llama.cpp empties a cache that it shares."""
-        params = self._target.parameters(self._target.size + WIDEST_HEAD_CALL)
-        params.n_batch = params.n_ubatch = WIDEST_HEAD_CALL
+        params = self._target.parameters(self._target.size + LARGEST_HEAD_BATCH)
+        params.n_batch = params.n_ubatch = LARGEST_HEAD_BATCH
         params.ctx_other = self._target.handle
         params.offload_kqv = params.op_offload = bool(self._weights.placement.devices)
         if self._mtp:

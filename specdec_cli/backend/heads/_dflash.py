@@ -18,7 +18,7 @@ class DFlash(Head):
         causal = bool(metadata.get("dflash.attention.causal"))
         wants = HiddenOutput.of_layers(target.context.file, metadata["dflash.target_layers"])
         super().__init__(HeadContext(weights, target.context, causal=causal), wants)
-        block = min(metadata.get("dflash.block_size", _USUAL_BLOCK), target.context.widest)
+        block = min(metadata.get("dflash.block_size", _USUAL_BLOCK), target.context.largest_batch)
         self.guesses_per_call = block - 1
         self._mask = metadata["tokenizer.ggml.mask_token_id"]
         self._block: Logits | None = None

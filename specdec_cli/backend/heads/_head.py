@@ -7,11 +7,11 @@ import numpy as np
 
 from specdec_cli.backend._context import CHUNK
 from specdec_cli.backend._hidden_states import HiddenOutput, States
-from specdec_cli.backend.heads._context import WIDEST_HEAD_CALL, HeadContext
+from specdec_cli.backend.heads._context import LARGEST_HEAD_BATCH, HeadContext
 from specdec_cli.decoding._prefix import shared_length
 from specdec_cli.decoding._sampling import Logits
 
-_PIECE = WIDEST_HEAD_CALL - 1  # MTP adds a row at the start of a text.
+_PIECE = LARGEST_HEAD_BATCH - 1  # MTP adds a row at the start of a text.
 
 
 class Head(ABC):

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from specdec_cli.backend._context import CHUNK
-from specdec_cli.backend._kernels import WIDEST_CALL
+from specdec_cli.backend._kernels import LARGEST_BATCH
 from specdec_cli.backend._kv_blocks import BLOCK
 from specdec_cli.backend._recurrent import rollback_states, state_bytes
 from specdec_cli.backend._weights import EXPERT_TENSORS, ModelFile
@@ -48,7 +48,7 @@ class Footprint:
 
 def footprint(file: ModelFile, context: int, *, flash_attention: bool = True) -> Footprint:
     cells = min(context, file.trained_context) + BLOCK
-    states = state_bytes(file) * (1 + rollback_states(file, WIDEST_CALL))
+    states = state_bytes(file) * (1 + rollback_states(file, LARGEST_BATCH))
     cache = (cells * file.kv_bytes_per_token + states) // max(file.layers, 1)
     layers, experts, largest = [cache] * file.layers + [0], [0] * (file.layers + 1), 0
     for name, size in file.tensor_bytes.items():

@@ -160,7 +160,7 @@ class Contexts:
         affordable = _SECOND_PREFILL_SHARE * min(request.max_tokens, _SHORT_ANSWER)
         return (
             request.draft_tokens != "auto"
-            or tokens * costs.prefill_per_token <= affordable * costs.by_width[1]
+            or tokens * costs.prefill_per_token <= affordable * costs.by_size[1]
         )
 
     def _open_target(

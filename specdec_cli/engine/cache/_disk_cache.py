@@ -62,7 +62,7 @@ def _key(loaded: Loaded, files: ModelFiles) -> object:
     ]
     return (
         (weights.file.fingerprint, stamps, str(weights.placement)),
-        (calibration.kernels, calibration.exact_widths, files.options.bit_exact),
+        (calibration.kernels, calibration.exact_sizes, files.options.bit_exact),
         (_library.build_fingerprint(), processor_name()),
         calibration.kernels == "native" and native.identity(),
         calibration.batch_invariant or files.threads,

@@ -88,10 +88,10 @@ def open_models(
     kernels = _kernels.BY_NAME[calibration.kernels]
     context = Context(loaded.weights, kernels, size, files.threads, undoes=undoes, slots=slots)
     runner = Runner(stack.enter_context(closing(context)), files.context_limit)
-    invariant = calibration.batch_invariant or calibration.exact_widths is None
+    invariant = calibration.batch_invariant or calibration.exact_sizes is None
     return [
         LlamaModel(
-            runner, calibration.exact_widths, batch_invariant=invariant, device=calibration.device
+            runner, calibration.exact_sizes, batch_invariant=invariant, device=calibration.device
         )
         for _ in range(slots)
     ]

@@ -60,7 +60,7 @@ class Models:
 
     @property
     def bit_exact(self) -> bool:
-        return self.target.calibration.exact_widths is not None
+        return self.target.calibration.exact_sizes is not None
 
     @property
     def kernels(self) -> str:
@@ -69,9 +69,9 @@ class Models:
     @property
     def exactness_slows_plain(self) -> bool:
         """Whether a single token takes other kernels than it would with stock settings."""
-        widths = self.target.calibration.exact_widths
+        sizes = self.target.calibration.exact_sizes
         fastest = (_kernels.NATIVE.name, _kernels.FLASH.name)
-        return widths is not None and (widths[0] > 1 or self.kernels not in fastest)
+        return sizes is not None and (sizes[0] > 1 or self.kernels not in fastest)
 
     def settled(self, request: AnyRequest) -> AnyRequest:
         """The request with the draft that will really guess: never `auto` or one that failed."""
@@ -100,7 +100,7 @@ class Models:
         return self._calibrated(self.target.weights, bit_exact=False)
 
     def cost_curve(self) -> dict[int, float]:
-        return dict(self.target.calibration.costs.by_width)
+        return dict(self.target.calibration.costs.by_size)
 
     def describe(self) -> dict[str, Any]:
         files, calibration = self.files, self.target.calibration
@@ -112,7 +112,7 @@ class Models:
             "device": str(files.placement),
             "threads": files.threads,
             "kernels": calibration.kernels,
-            "widths": list(calibration.exact_widths or ()),
+            "widths": list(calibration.exact_sizes or ()),
             "padding_cost": calibration.padding_cost,
             "width_change_seconds": calibration.device and calibration.device.change,
             "left_to_llama_cpp": list(calibration.left_to_llama_cpp),
@@ -124,7 +124,7 @@ class Models:
         return _identity(file) | {
             "head": file.head_only or "MTP",
             "inside_target": name == OWN_HEAD,
-            "call_seconds": costs.by_width[1],
+            "call_seconds": costs.by_size[1],
         }
 
     def _no_room_for_optional(self, room: int) -> EnvironmentFailure | None:
@@ -177,7 +177,7 @@ class Models:
     def _add_head(self, name: Sources, weights: Weights) -> None:
         target, threads = self.target, self.files.threads
         calibration = calibrate_head(weights, target.weights, target.calibration, threads)
-        if self.bit_exact and not calibration.exact_widths:
+        if self.bit_exact and not calibration.exact_sizes:
             self.files.reporter.notice(
                 f"The head of {weights.file.name} is not used: on these kernels, the target gives "
                 "other logits when it hands out hidden states. --no-bit-exact allows that."
