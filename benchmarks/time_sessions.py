@@ -47,7 +47,8 @@ def answers(
 
 def follow_up() -> None:
     records = [asking(history(0), f"What is in box {box}?") for box in (7, 12, 31, 99)]
-    fresh, *later = (line for line, _ in answers(records, 8))
+    # In a batch they would arrive together, and all wait for the first one's prefill.
+    fresh, *later = (line for line, _ in answers(records, 8, "--parallel", "1"))
     seconds = [line["stats"]["prefill_seconds"] for line in (fresh, *later)]
     print(f"{fresh['prompt_tokens']} tokens; first token fresh {seconds[0]:.2f} s")
     print(
