@@ -27,6 +27,7 @@ import numpy as np
 from specdec_cli._reporter import SilentReporter
 from specdec_cli.backend._cores import processor_name
 from specdec_cli.backend._library import llama
+from specdec_cli.backend._token_batch import TokenBatch
 from specdec_cli.config._settings import PLAIN, Settings
 from specdec_cli.decoding._sampling import Sampler
 from specdec_cli.decoding._statistics import Statistics
@@ -45,6 +46,7 @@ FILTERS = {
     "all three": {"top_k": 40, "top_p": 0.95, "min_p": 0.05},
     "no filter": {},
 }
+FILL = TokenBatch.fill
 MS_A_PICK, GREEDY_STEPS, MS_A_ROUND = 0.5, 1.5, 1.0
 
 
@@ -106,7 +108,7 @@ def steps(engine, request):
     seconds = {name: [] for name in modes}
     for seed, name in product(range(5), modes):
         plain = request.changed(draft=PLAIN, max_tokens=30, seed=seed, **modes[name])
-        seconds[name] += [each.verify_seconds for each in engine.generate(PROMPT, plain)][1:]
+        seconds[name] += [*np.diff([each.elapsed for each in engine.generate(PROMPT, plain)])]
     greedy = statistics.median(seconds.pop("greedy"))
     for name, taken in seconds.items():
         label = f"A sampled step, {name}, in greedy steps of {1000 * greedy:.2f} ms"
@@ -121,17 +123,23 @@ class FreeModel:
         self.rows = unsure_rows(65)
         self.address = self.rows.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
         self.raised = {}
+        self.wanted = range(0)
         self.target = None
         self.seconds = 0.0
 
-    def decode(self, context, batch):
+    def fill(self, batch, spans):
+        FILL(batch, spans)
+        (span,) = spans
+        end = span.position + len(span.tokens)
+        self.wanted = range(end - span.rows, end)
+
+    def process(self, context, kind, batch):
         began = time.perf_counter()
         self.target = self.target or context
         for place, logit in self.raised.items():
             self.rows[place] = logit
-        wanted = [batch.pos[at] for at in range(batch.n_tokens) if batch.logits[at]]
         self.raised = {}
-        for row, position in enumerate(wanted):
+        for row, position in enumerate(self.wanted):
             wrong = context != self.target and position % 5 == 0
             place = row, TEXT[position + 1] + wrong
             self.raised[place], self.rows[place] = self.rows[place], 20.1 if wrong else 26
@@ -163,7 +171,8 @@ def own_seconds(engine, request, predicted):
     label = engine.files.tokenizer.label
     engine.clear()
     with (
-        mock.patch.multiple(llama, llama_decode=model.decode, llama_get_logits=model.logits),
+        mock.patch.multiple(llama, llama_process=model.process, llama_get_logits=model.logits),
+        mock.patch.object(TokenBatch, "fill", lambda *given: model.fill(*given)),
         terminal(),
         open_stream(quiet=False, explain=False, speculating=True, label=label) as view,
     ):
