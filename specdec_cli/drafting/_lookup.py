@@ -11,6 +11,7 @@ _SURE_LENGTH = 6  # A match this long means that a passage is being copied.
 _WINDOW = 48  # How far on from such a passage to look for the place again after an edit.
 _WINDOW_BONUS = 2
 _REPLACEMENT_LENGTH = 5  # A swap recurs about as often as a match of this length holds.
+_FORK_CONTEXT = 5  # Earlier answers fork where they go on differently after this many like tokens.
 _GAP = -1
 
 
@@ -32,11 +33,19 @@ class Lookup:
         self._tokens_astray = 0
         self._copied = 0  # Tokens in a row that followed the passage.
         self._replacements: dict[int, int] = {}  # Tokens swapped in a copy, as in a rename.
+        self._places_after: dict[tuple[int, ...], list[int]] = {}  # In earlier answers.
+        self._forks: set[int] = set()  # Such as a field's value. No match or guess crosses one.
 
     def include(self, answer: Sequence[int]) -> None:
         """Add an earlier answer, before the first `read`. The last one added is preferred."""
         for token in (*answer, _GAP):
+            places = self._places_after.setdefault(tuple(self._corpus[-_FORK_CONTEXT:]), [])
+            places.append(len(self._corpus))
             self._append(token, _INDEXED_ELSEWHERE)
+            if places[0] in self._forks:
+                self._forks.add(places[-1])
+            elif self._corpus[places[0]] != token:
+                self._forks.update(places)
         self._offset = len(self._corpus)
 
     def read(self, tokens: Sequence[int]) -> None:
@@ -52,7 +61,8 @@ class Lookup:
         length, position = self._search(guesses)
         if length >= _LONGEST_COUNTED:
             length = max(length, self._copied + len(guesses))
-        following = list(takewhile(_GAP.__ne__, self._corpus[position : position + limit]))
+        end = min(self._forks.intersection(range(position, position + limit)) | {position + limit})
+        following = list(takewhile(_GAP.__ne__, self._corpus[position:end]))
         if length >= _SURE_LENGTH and following:
             if following[0] in self._replacements:
                 return Match([self._replacements[following[0]]], _REPLACEMENT_LENGTH)
@@ -102,12 +112,14 @@ class Lookup:
     def _matching_across_a_swap(self, tail: Sequence[int], end: int) -> int:
         """Tokens before a swapped one count too, once a token after it matches."""
         after = self._matching(tail, end)
-        return after and after + self._matching(tail[: -after - 1], end - after - 1)
+        if not after or end - after in self._forks:
+            return after
+        return after + self._matching(tail[: -after - 1], end - after - 1)
 
     def _matching(self, tail: Sequence[int], end: int) -> int:
         corpus, length = self._corpus, 0
         for token in reversed(tail):
-            if length >= end or corpus[end - 1 - length] != token:
+            if length >= end or corpus[end - 1 - length] != token or end - length in self._forks:
                 break
             length += 1
         return length

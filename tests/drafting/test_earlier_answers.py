@@ -2,6 +2,7 @@
 
 from specdec_cli.decoding._statistics import Statistics
 from specdec_cli.drafting._earlier_answers import EarlierAnswers
+from specdec_cli.drafting._lookup import Lookup
 from specdec_cli.engine._submission import Submission
 from tests.support.engines import loaded
 from tests.support.tiny_models import write_tiny_model
@@ -37,3 +38,23 @@ def test_the_memory_and_the_search_are_bounded():
         earlier.add([number] * 5000, [number] * 5000)
     assert earlier.to_prompts_like([0]) == [[299] * 1024]
     assert earlier.to_prompts_like([200]) == [[200] * 1024]
+
+
+def test_a_form_is_guessed_but_not_a_value_on_which_earlier_answers_differ():
+    head, tail = [*range(100, 110)], [*range(200, 210)]
+
+    def match(values, written):
+        lookup = Lookup()
+        for value in values:
+            lookup.include([*head, value, 50, *tail])
+        lookup.read([1])
+        lookup.read([1, *written])
+        return lookup.match([], 31)
+
+    assert match([7, 7, 7], head[:6]).tokens == [*head[6:], 7, 50, *tail]
+    for values in ([7, 8, 9], [7, 7, 9], [7, 8, 7]):
+        assert match(values, head[:6]).tokens == head[6:]
+        assert match(values, head).tokens == []
+        assert match(values, [*head, 6, 50, *tail[:3]]).tokens == tail[3:]
+    # The form before a value says nothing about how that value goes on.
+    assert match([7, 8, 9], [*head, 9]).length < match([9, 9, 9], [*head, 9]).length / 2
